@@ -7,7 +7,7 @@ import sys
 
 from figures import report
 
-from hbdlab.experiments.runner import run
+from hbdlab.experiments.run.runner import run
 
 TOLERANCE, AIM = 0.10, 0.05
 COMMON = {

@@ -9,11 +9,11 @@ from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 
 import hbdlab
-from hbdlab.controllers.circuits import circuits_for
 from hbdlab.emulator.switch.crossbar import MemoryCrossbar
 from hbdlab.emulator.switch.session import Session
 from hbdlab.emulator.switch.switch import Switch
-from hbdlab.topologies.ring import KHopRing
+from hbdlab.topologies.hbd.circuits import circuits_for
+from hbdlab.topologies.hbd.khop import KHopRing
 
 DATAPATH = ofproto_protocol.ProtocolDesc(ofp.OFP_VERSION)
 QUIET_S = 0.02

@@ -7,7 +7,7 @@ import sys
 
 from figures import report
 
-from hbdlab.experiments.runner import run
+from hbdlab.experiments.run.runner import run
 
 TOLERANCE = 0.10
 CASES = {

@@ -8,9 +8,9 @@ from statistics import median
 from figures import report
 
 import hbdlab
-from hbdlab.emulator.packet import netlink
-from hbdlab.emulator.packet.sandbox import run_sandboxed
-from hbdlab.emulator.packet.tools import run_tool
+from hbdlab.emulator.packet.network import netlink
+from hbdlab.emulator.packet.sandbox.launch import run_sandboxed
+from hbdlab.emulator.packet.sandbox.tools import run_tool
 
 FAULTS = 20
 

@@ -8,9 +8,10 @@ from figures import report
 
 from hbdlab.controllers.placement import place
 from hbdlab.experiments.studies.cross_tor import Grid, cross_tor
-from hbdlab.topologies.cluster import Cluster, Damage, Demand
-from hbdlab.topologies.fattree import FatTree
-from hbdlab.topologies.ring import KHopRing
+from hbdlab.topologies.cluster import Cluster, Demand
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.hbd.khop import KHopRing
 
 SAMPLES = 30
 TRAFFIC = [(2, 0.03, 0.001), (2, 0.05, 0.001), (2, 0.07, 0.001), (4, 0.05, 0.008), (4, 0.07, 0.02)]

@@ -13,16 +13,17 @@ from figures import report
 
 from hbdlab.controllers.placement import place
 from hbdlab.controllers.repair import repair
-from hbdlab.emulator.controller import ControllerProcess
-from hbdlab.emulator.faults import Health
+from hbdlab.emulator.control.process import ControllerProcess
 from hbdlab.emulator.spec import ControllerSpec
 from hbdlab.emulator.switch.crossbar import MemoryCrossbar
 from hbdlab.emulator.switch.session import Session
 from hbdlab.emulator.switch.switch import Switch
 from hbdlab.emulator.switch.wire import Type, message, port_status
-from hbdlab.topologies.cluster import Cluster, Damage, Demand
-from hbdlab.topologies.fattree import FatTree
-from hbdlab.topologies.ring import KHopRing
+from hbdlab.topologies.cluster import Cluster, Demand
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.health import Health
 from hbdlab.topologies.wiring import wiring_document
 
 FAULTS = 40

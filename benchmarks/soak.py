@@ -17,13 +17,14 @@ from figures import report
 from processes import family, kib
 
 import hbdlab
-from hbdlab.emulator.faults import Fault, Health
 from hbdlab.emulator.packet.job import TrainingJob
 from hbdlab.emulator.packet.lab import Lab
 from hbdlab.emulator.packet.options import LabOptions
-from hbdlab.emulator.packet.sandbox import run_sandboxed
+from hbdlab.emulator.packet.sandbox.launch import run_sandboxed
 from hbdlab.experiments.check.invariants import Snapshot
 from hbdlab.experiments.scenario import to_spec
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.health import Health
 
 SCENARIO = {
     "cluster": {"nodes": 16, "tors_per_pod": 4, "dcn_rate": "6.4Tbps"},

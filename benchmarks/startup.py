@@ -12,7 +12,7 @@ from functools import partial
 from figures import report
 
 import hbdlab
-from hbdlab.emulator.packet.sandbox import run_sandboxed
+from hbdlab.emulator.packet.sandbox.launch import run_sandboxed
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.experiments.scenario import to_spec
 
@@ -23,8 +23,8 @@ def stock(spec: RunSpec, _: object) -> None:
     from mininet.net import Mininet
     from mininet.node import OVSSwitch
 
-    from hbdlab.emulator.packet.ovs import has_kernel_module
-    from hbdlab.emulator.packet.topo import ClusterTopo
+    from hbdlab.emulator.packet.circuits.ovs import has_kernel_module
+    from hbdlab.emulator.packet.network.topo import ClusterTopo
 
     os.mkdir("/run/openvswitch")
     os.environ.update(dict.fromkeys(("OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR"), "/run/openvswitch"))

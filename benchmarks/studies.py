@@ -14,9 +14,9 @@ from figures import report
 
 from hbdlab.experiments.studies.architectures import choose
 from hbdlab.experiments.studies.waste import Comparison
-from hbdlab.experiments.trace import read_trace
-from hbdlab.experiments.trace_layout import Layout, Timeline
-from hbdlab.experiments.trace_synthetic import SERVERS, synthetic_trace
+from hbdlab.experiments.traces.fault_trace import read_trace
+from hbdlab.experiments.traces.layout import Layout, Timeline
+from hbdlab.experiments.traces.synthetic import SERVERS, synthetic_trace
 
 
 def seconds(*arguments: str) -> float:

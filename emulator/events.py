@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from ..topologies.ring import Group, node_name
-from .faults import Fault
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.nodes import Group, node_name
 
 Record = dict[str, Any]
 """An event as one line of events.jsonl: its fields, and its ``event`` name."""
@@ -139,7 +139,7 @@ class Warned(Event):
 
 
 @dataclass(frozen=True)
-class Section(Event):
+class SectionFigures(Event):
     """The figures so far of an optional part. The last one of each name becomes that key of the result."""
 
     event = "section"

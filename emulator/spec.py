@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from ..topologies.cluster import Cluster, Demand
-from .collectives import Collective
-from .faults import Fault
+from hbdlab.emulator.workloads.collectives import Collective
+from hbdlab.topologies.cluster import Cluster, Demand
+from hbdlab.topologies.faults import Fault
 
 if TYPE_CHECKING:
-    from .data.spec import DataSpec
-    from .nics.spec import NicsSpec
+    from hbdlab.emulator.data.spec import DataSpec
+    from hbdlab.emulator.nics.spec import NicsSpec
 
 Datapath = Literal["kernel", "ovs"]
 Framework = Literal["os-ken", "ryu"]

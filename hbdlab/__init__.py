@@ -9,14 +9,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .controllers.base import Controller
-    from .experiments.check import check
-    from .experiments.live import with_lab
-    from .experiments.runner import run
-    from .experiments.scenario import Scenario, load_scenario
-    from .experiments.sweep import sweep
-    from .topologies.cluster import Damage
-    from .topologies.errors import ExperimentError, HbdlabError, InputError, MachineError
+    from hbdlab.controllers.openflow.base import Controller
+    from hbdlab.core.errors import ExperimentError, HbdlabError, InputError, MachineError
+    from hbdlab.experiments.check import check
+    from hbdlab.experiments.run.runner import run
+    from hbdlab.experiments.run.standing_lab import with_lab
+    from hbdlab.experiments.scenario import Scenario, load_scenario
+    from hbdlab.experiments.sweep import sweep
+    from hbdlab.topologies.damage import Damage
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,15 +34,15 @@ __all__ = [
     "with_lab",
 ]
 _HOMES = {
-    "Controller": "controllers.base",
-    "Damage": "topologies.cluster",
+    "Controller": "controllers.openflow.base",
+    "Damage": "topologies.damage",
     "Scenario": "experiments.scenario",
     "check": "experiments.check",
     "load_scenario": "experiments.scenario",
-    "run": "experiments.runner",
+    "run": "experiments.run.runner",
     "sweep": "experiments.sweep",
-    "with_lab": "experiments.live",
-} | {name: "topologies.errors" for name in __all__ if name.endswith("Error")}
+    "with_lab": "experiments.run.standing_lab",
+} | {name: "core.errors" for name in __all__ if name.endswith("Error")}
 
 
 def __getattr__(name: str) -> Any:

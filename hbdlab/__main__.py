@@ -1,6 +1,6 @@
 """``python -m hbdlab``."""
 
-from .cli import main
+from hbdlab.cli import main
 
 if __name__ == "__main__":
     main()

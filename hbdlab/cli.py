@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from . import __version__
-from .commands.common import console
-from .topologies.errors import HbdlabError
+from hbdlab import __version__
+from hbdlab.commands.common import console
+from hbdlab.core.errors import HbdlabError
 
 COMMANDS = ("run", "place", "check", "study", "sweep", "shell", "report", "nics", "examples", "doctor")
 """Each is a module of ``commands`` whose ``command`` is a function, or a Typer group of subcommands."""

@@ -16,8 +16,8 @@ def hbdlab_check(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., dict
 
     def run(*arguments: Any, **options: Any) -> dict[str, Any]:
         __tracebackhide__ = True
-        from .experiments.check import check
-        from .experiments.check.verdict import as_text
+        from hbdlab.experiments.check import check
+        from hbdlab.experiments.check.verdict import as_text
 
         result = check(*arguments, **{"out": tmp_path_factory.mktemp("hbdlab-check"), **options})
         for warning in result["warnings"]:

@@ -1,15 +1,35 @@
-"""A cluster, what a job asks of it, and what is broken in it."""
+"""A cluster, and what a job asks of it."""
 
 from dataclasses import dataclass
 
-from .fattree import FatTree
-from .ring import Fibre, KHopRing, fibre
+from hbdlab.topologies.dcn.base import Dcn
+from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.hbd.base import Hbd
+from hbdlab.topologies.hbd.khop import KHopRing
 
 
 @dataclass(frozen=True)
 class Cluster:
-    ring: KHopRing
-    tree: FatTree
+    """The same nodes on two networks.
+
+    Code that serves any design reads ``hbd`` and ``dcn``. Code written for one design, as controllers and placements
+    are, reads ``ring`` and ``tree``.
+    """
+
+    hbd: Hbd
+    dcn: Dcn
+
+    @property
+    def ring(self) -> KHopRing:
+        if not isinstance(self.hbd, KHopRing):
+            raise TypeError(f"this cluster's HBD is a {type(self.hbd).__name__}, not a K-Hop Ring")
+        return self.hbd
+
+    @property
+    def tree(self) -> FatTree:
+        if not isinstance(self.dcn, FatTree):
+            raise TypeError(f"this cluster's DCN is a {type(self.dcn).__name__}, not a Fat-Tree")
+        return self.dcn
 
 
 @dataclass(frozen=True)
@@ -21,16 +41,3 @@ class Demand:
     dp: int = 1
     placement: str = "orchestrated"
     seed: int = 0
-
-
-@dataclass(frozen=True)
-class Damage:
-    """What placement and repair must avoid."""
-
-    nodes: frozenset[int] = frozenset()
-    """Nodes that cannot run ranks, whatever the cause."""
-    fibres: frozenset[Fibre] = frozenset()
-
-    def spares(self, one: int, other: int) -> bool:
-        """Whether both nodes and the fibre between them are usable."""
-        return one not in self.nodes and other not in self.nodes and fibre(one, other) not in self.fibres

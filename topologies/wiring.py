@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from .cluster import Cluster, Demand
-from .errors import InputError
-from .fattree import FatTree
-from .ring import STANDARD_HOPS, KHopRing, node_name
+from hbdlab.core.errors import InputError
+from hbdlab.topologies.cluster import Cluster, Demand
+from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.hbd.khop import STANDARD_HOPS, KHopRing
+from hbdlab.topologies.nodes import node_name
 
 FORMAT = 1
 

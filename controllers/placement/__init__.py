@@ -3,15 +3,16 @@
 import random
 from pathlib import Path
 
-from ...topologies.cluster import Cluster, Damage, Demand
-from ...topologies.errors import InputError, suggest
-from ...topologies.plugins import load_function, split_reference
-from ...topologies.ring import Group
-from .baselines import packed, scattered
-from .lines import Lines
-from .orchestrated import orchestrated
-from .paper import paper
-from .plugin import ARGUMENTS, plugged_in
+from hbdlab.controllers.placement.baselines import packed, scattered
+from hbdlab.controllers.placement.lines import Lines
+from hbdlab.controllers.placement.orchestrated import orchestrated
+from hbdlab.controllers.placement.paper import paper
+from hbdlab.controllers.placement.plugin import ARGUMENTS, plugged_in
+from hbdlab.core.errors import InputError, suggest
+from hbdlab.core.plugins import load_function, split_reference
+from hbdlab.topologies.cluster import Cluster, Demand
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.nodes import Group
 
 PLACEMENTS = ("packed", "random", "paper", "orchestrated")
 _NO_DAMAGE = Damage()

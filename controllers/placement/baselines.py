@@ -2,8 +2,8 @@
 
 import random
 
-from ...topologies.ring import Group
-from .lines import Lines
+from hbdlab.controllers.placement.lines import Lines
+from hbdlab.topologies.nodes import Group
 
 
 def packed(lines: Lines, count: int) -> list[Group]:

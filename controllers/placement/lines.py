@@ -9,9 +9,10 @@ from collections.abc import Iterable
 from functools import cached_property
 from itertools import pairwise
 
-from ...topologies.cluster import Damage
-from ...topologies.ring import Group, KHopRing, fibre
-from ..vacancy import Line, Vacancy
+from hbdlab.controllers.arcs.free_arcs import Line, Vacancy
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.nodes import Group, fibre
 
 
 class _Unfenced(Vacancy):

@@ -9,14 +9,14 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import pairwise
 
-from ...topologies.cluster import Cluster
-from ...topologies.ring import Group
-from ..dp import cross_tor_share, dp_layout
-from .baselines import packed
-from .lines import Lines
-from .paper import paper
-from .polish import polish
-from .sweep import Lane, Sweep
+from hbdlab.controllers.placement.baselines import packed
+from hbdlab.controllers.placement.dp_layout import cross_tor_share, dp_layout
+from hbdlab.controllers.placement.lines import Lines
+from hbdlab.controllers.placement.paper import paper
+from hbdlab.controllers.placement.polish import polish
+from hbdlab.controllers.placement.sweep import Lane, Sweep
+from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.nodes import Group
 
 _WIDEST_BEAM = 8
 _BEAM_EFFORT = 2048

@@ -10,11 +10,11 @@ from bisect import bisect_left
 from functools import cache
 from itertools import pairwise
 
-from ...topologies.cluster import Damage
-from ...topologies.fattree import FatTree
-from ...topologies.ring import Group
-from ..vacancy import Line
-from .lines import Lines
+from hbdlab.controllers.arcs.free_arcs import Line
+from hbdlab.controllers.placement.lines import Lines
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.nodes import Group
 
 
 def paper(tree: FatTree, lines: Lines, count: int) -> list[Group]:

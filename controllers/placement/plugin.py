@@ -7,10 +7,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from ...topologies.cluster import Cluster, Damage, Demand
-from ...topologies.errors import InputError
-from ...topologies.plugins import load_function
-from ...topologies.ring import Group, KHopRing, node_name
+from hbdlab.core.errors import InputError
+from hbdlab.core.plugins import load_function
+from hbdlab.topologies.cluster import Cluster, Demand
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.nodes import Group, node_name
 
 ARGUMENTS = ("cluster", "demand", "damage")
 

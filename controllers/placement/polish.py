@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from itertools import combinations, islice
 
-from ...topologies.ring import Group
-from ..vacancy import FREE, Line, Vacancy
-from .lines import Lines
+from hbdlab.controllers.arcs.free_arcs import FREE, Line, Vacancy
+from hbdlab.controllers.placement.lines import Lines
+from hbdlab.topologies.nodes import Group
 
 
 def polish(

@@ -20,9 +20,9 @@ from functools import cache
 from itertools import pairwise, product
 from typing import NamedTuple
 
-from ...topologies.ring import KHopRing
-from ..vacancy import Line
-from .lines import Lines
+from hbdlab.controllers.arcs.free_arcs import Line
+from hbdlab.controllers.placement.lines import Lines
+from hbdlab.topologies.hbd.khop import KHopRing
 
 _PRICE = 0.7
 """The hops across ToRs that an idle node must save, when the budget is being spent at an even pace."""

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ...topologies.errors import ExperimentError
-from ..events import Emit, Noted, Section, Steps
-from ..spec import RunSpec
-from .dataset import shard_name
-from .feed import Feed
-from .spec import DataSpec, server_name
+from hbdlab.core.errors import ExperimentError
+from hbdlab.emulator.data.dataset import shard_name
+from hbdlab.emulator.data.feed import Feed
+from hbdlab.emulator.data.spec import DataSpec, server_name
+from hbdlab.emulator.events import Emit, Noted, SectionFigures, Steps
+from hbdlab.emulator.spec import RunSpec
 
 
 @dataclass
@@ -129,7 +129,7 @@ class Account:
             ],
             "notes": self._notes(),
         }
-        self._emit(Section(now, "data", figures))
+        self._emit(SectionFigures(now, "data", figures))
 
     def _notes(self) -> list[str]:
         notes = [

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from tarfile import BLOCKSIZE
 
-from ...topologies.errors import ExperimentError
-from .account import Account
-from .dataset import Dataset, checksum
-from .protocol import RETRY_S
-from .reads import Read, Request
-from .spec import server_name
+from hbdlab.core.errors import ExperimentError
+from hbdlab.emulator.data.account import Account
+from hbdlab.emulator.data.dataset import Dataset, checksum
+from hbdlab.emulator.data.protocol import RETRY_S
+from hbdlab.emulator.data.reads import Read, Request
+from hbdlab.emulator.data.spec import server_name
 
 _PIECE = 1 << 18
 Dial = Callable[[int, int, int], tuple[socket.socket, tuple[str, int]]]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .spec import DataSpec
+from hbdlab.emulator.data.spec import DataSpec
 
 _BLOCK = tarfile.BLOCKSIZE
 _END_OF_ARCHIVE = 2 * _BLOCK

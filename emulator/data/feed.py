@@ -8,11 +8,11 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
-from ...topologies.ring import Group
-from .dataset import Dataset
-from .ledger import Ledger
-from .order import Dealer, Span, shuffled
-from .reads import Read
+from hbdlab.emulator.data.dataset import Dataset
+from hbdlab.emulator.data.ledger import Ledger
+from hbdlab.emulator.data.order import Dealer, Span, shuffled
+from hbdlab.emulator.data.reads import Read
+from hbdlab.topologies.nodes import Group
 
 _Samples = tuple[Span, list[int]]
 """With their checksums, if any."""

@@ -6,24 +6,31 @@ from ipaddress import IPv4Address
 
 import numpy as np
 
-from ...topologies.errors import ExperimentError
-from ..events import Emit, Noted, Steps
-from ..faults import Health
-from ..flow.clock import Clock
-from ..flow.control import ControlPlane
-from ..flow.dcn import Dcn
-from ..flow.ecmp import Headers
-from ..flow.job import TrainingJob
-from ..flow.network import Transfer
-from ..flow.phases import dp_rings
-from ..flow.sharing import Paths
-from ..spec import RunSpec
-from .account import Account
-from .dataset import Dataset
-from .feed import Feed
-from .protocol import FIRST_READER_PORT, RETRY_S, Admission, chunk_bytes, response_head, server_address
-from .reads import Read, Request
-from .spec import ServerFault
+from hbdlab.core.errors import ExperimentError
+from hbdlab.emulator.data.account import Account
+from hbdlab.emulator.data.dataset import Dataset
+from hbdlab.emulator.data.feed import Feed
+from hbdlab.emulator.data.protocol import (
+    FIRST_READER_PORT,
+    RETRY_S,
+    Admission,
+    chunk_bytes,
+    response_head,
+    server_address,
+)
+from hbdlab.emulator.data.reads import Read, Request
+from hbdlab.emulator.data.spec import ServerFault
+from hbdlab.emulator.events import Emit, Noted, Steps
+from hbdlab.emulator.flow.clock import Clock
+from hbdlab.emulator.flow.control import ControlPlane
+from hbdlab.emulator.flow.dcn import FluidDcn
+from hbdlab.emulator.flow.job import TrainingJob
+from hbdlab.emulator.flow.network import Transfer
+from hbdlab.emulator.flow.phases import dp_rings
+from hbdlab.emulator.flow.sharing import Paths
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.dcn.ecmp import Headers
+from hbdlab.topologies.health import Health
 
 
 @dataclass(eq=False)
@@ -40,7 +47,7 @@ class _Fetch:
 
 class FlowLoading:
     def __init__(
-        self, spec: RunSpec, clock: Clock, dcn: Dcn, job: TrainingJob, control: ControlPlane, emit: Emit
+        self, spec: RunSpec, clock: Clock, dcn: FluidDcn, job: TrainingJob, control: ControlPlane, emit: Emit
     ) -> None:
         assert spec.data
         self._spec, self._data, self._clock, self._dcn = spec, spec.data, clock, dcn

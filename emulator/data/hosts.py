@@ -6,19 +6,19 @@ import signal
 import socket
 from functools import partial
 
-from ..packet import addresses as at
-from ..packet.children import fork, socket_pair
-from ..packet.counters import Counts
-from ..packet.fabric import Fabric, tcp_options, up_lines, via
-from ..packet.namespaces import network_descriptor
-from ..packet.syscalls import enter_network
-from ..packet.tools import run_tool
-from ..packet.topo import ClusterTopo, End
-from ..spec import RunSpec
-from .dataset import Dataset
-from .protocol import HTTP_PORT, server_address
-from .server import StorageServer
-from .spec import DataSpec, server_name
+from hbdlab.emulator.data.dataset import Dataset
+from hbdlab.emulator.data.protocol import HTTP_PORT, server_address
+from hbdlab.emulator.data.server import StorageServer
+from hbdlab.emulator.data.spec import DataSpec, server_name
+from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.network.counters import Counts
+from hbdlab.emulator.packet.network.links import Fabric, tcp_options, up_lines, via
+from hbdlab.emulator.packet.network.topo import ClusterTopo, End
+from hbdlab.emulator.packet.sandbox.children import fork, socket_pair
+from hbdlab.emulator.packet.sandbox.namespaces import network_descriptor
+from hbdlab.emulator.packet.sandbox.syscalls import enter_network
+from hbdlab.emulator.packet.sandbox.tools import run_tool
+from hbdlab.emulator.spec import RunSpec
 
 _LOCAL = "storage-local"
 """On a ToR: a device that leads nowhere. It gets a copy of the storage traffic that stays under the ToR."""

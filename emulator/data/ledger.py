@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...topologies.errors import ExperimentError
-from .dataset import sample_name
-from .order import Span
+from hbdlab.core.errors import ExperimentError
+from hbdlab.emulator.data.dataset import sample_name
+from hbdlab.emulator.data.order import Span
 
 _LISTED_EPOCHS = 100
 _MODULUS = 1 << 64

@@ -1,7 +1,7 @@
 """What each engine refuses of a ``data`` section, before anything starts."""
 
-from ...topologies.errors import InputError
-from ..spec import RunSpec
+from hbdlab.core.errors import InputError
+from hbdlab.emulator.spec import RunSpec
 
 MAX_FLOWS = 2_000_000
 """Every answer is played out, and so is every step: with a loader at work, no two steps are alike."""

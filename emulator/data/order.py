@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .dataset import Dataset
+from hbdlab.emulator.data.dataset import Dataset
 
 
 class Span(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .client import Exchange
+from hbdlab.emulator.data.client import Exchange
 
 TOLERANCE = 0.12
 """Of the run's length, as for TP and DP."""

@@ -10,30 +10,30 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ...topologies.errors import ExperimentError
-from ...topologies.ring import Group, gpu_name
-from ..events import Noted, Steps, Warned
-from ..faults import Health
-from ..packet import addresses as at
-from ..packet.children import Channel, spawn
-from ..packet.counters import since
-from ..packet.namespaces import inside
-from ..packet.parts import Part
-from ..packet.topo import ClusterTopo
-from ..spec import RunSpec
-from . import hosts, pace
-from .account import Account
-from .client import Client
-from .dataset import Dataset
-from .feed import Feed
-from .ledger import total
-from .protocol import FIRST_READER_PORT, HTTP_PORT, server_address
-from .reads import Read
-from .spec import server_name
+from hbdlab.core.errors import ExperimentError
+from hbdlab.emulator.data import hosts, pace
+from hbdlab.emulator.data.account import Account
+from hbdlab.emulator.data.client import Client
+from hbdlab.emulator.data.dataset import Dataset
+from hbdlab.emulator.data.feed import Feed
+from hbdlab.emulator.data.ledger import total
+from hbdlab.emulator.data.protocol import FIRST_READER_PORT, HTTP_PORT, server_address
+from hbdlab.emulator.data.reads import Read
+from hbdlab.emulator.data.spec import server_name
+from hbdlab.emulator.events import Noted, Steps, Warned
+from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.network.counters import since
+from hbdlab.emulator.packet.network.topo import ClusterTopo
+from hbdlab.emulator.packet.parts import Part
+from hbdlab.emulator.packet.sandbox.children import Channel, spawn
+from hbdlab.emulator.packet.sandbox.namespaces import inside
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.health import Health
+from hbdlab.topologies.nodes import Group, gpu_name
 
 if TYPE_CHECKING:
-    from ..packet.job import TrainingJob
-    from ..packet.lab import Lab
+    from hbdlab.emulator.packet.job import TrainingJob
+    from hbdlab.emulator.packet.lab import Lab
 
 _WINDOW_S = 0.25
 _REPORT_S = 2.0

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from ...topologies.errors import ExperimentError
-from .dataset import Dataset, sample_name, shard_name
-from .order import Span
-from .spec import server_name
+from hbdlab.core.errors import ExperimentError
+from hbdlab.emulator.data.dataset import Dataset, sample_name, shard_name
+from hbdlab.emulator.data.order import Span
+from hbdlab.emulator.data.spec import server_name
 
 
 @dataclass(eq=False)

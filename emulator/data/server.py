@@ -18,8 +18,8 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
 
-from .dataset import Dataset, sample_name, shard_name
-from .protocol import Admission, chunk_bytes, response_head
+from hbdlab.emulator.data.dataset import Dataset, sample_name, shard_name
+from hbdlab.emulator.data.protocol import Admission, chunk_bytes, response_head
 
 _File = tuple[int, Callable[[int, int], bytes]]
 """Its size, and a function that gives a range of it."""

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from itertools import count
 
-from .network import FluidNetwork
+from hbdlab.emulator.flow.network import FluidNetwork
 
 
 class Clock:

@@ -10,15 +10,16 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
-from ...topologies.cluster import Damage
-from ...topologies.ring import Group, fibre
-from ..events import Emit, Injected, Recovered, RingsChanged
-from ..faults import Fault, Health
-from ..spec import RunSpec
-from .clock import Clock
-from .dcn import Dcn
-from .job import TrainingJob
-from .planners import Planner
+from hbdlab.emulator.events import Emit, Injected, Recovered, RingsChanged
+from hbdlab.emulator.flow.clock import Clock
+from hbdlab.emulator.flow.dcn import FluidDcn
+from hbdlab.emulator.flow.job import TrainingJob
+from hbdlab.emulator.flow.planners import Planner
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.health import Health
+from hbdlab.topologies.nodes import Group, fibre
 
 RESTART_S = 1.0
 """How long a restarted controller is away."""
@@ -45,7 +46,9 @@ class _Recovery:
 
 
 class ControlPlane:
-    def __init__(self, spec: RunSpec, clock: Clock, dcn: Dcn, job: TrainingJob, planner: Planner, emit: Emit) -> None:
+    def __init__(
+        self, spec: RunSpec, clock: Clock, dcn: FluidDcn, job: TrainingJob, planner: Planner, emit: Emit
+    ) -> None:
         self._spec, self._clock, self._dcn, self._job, self._planner, self._emit = spec, clock, dcn, job, planner, emit
         self.health = Health()
         self._damage = Damage()
@@ -162,8 +165,8 @@ class ControlPlane:
         groups = self._lit_groups.difference(unusable)
         broken, formed, self._groups = self._groups - groups, groups - self._groups, groups
         shares: dict[Group, float] = {}
-        for part, share in self.health.slowed.items():
-            if isinstance(part[0], int) and isinstance(part[1], int) and (group := self._group_on((part[0], part[1]))):
+        for pair, share in self.health.slow_fibres.items():
+            if group := self._group_on(pair):
                 shares[group] = min(share, shares.get(group, 1.0))
         self._job.shares_changed(shares)
         if broken or formed:

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from ...topologies.errors import InputError
-from ..events import Emit, Started
-from ..spec import ControllerSpec, RunSpec
-from .clock import Clock
-from .control import ControlPlane
-from .dcn import Dcn
-from .job import TrainingJob
-from .planners import BuiltinPlanner, Planner
+from hbdlab.core.errors import InputError
+from hbdlab.emulator.events import Emit, Started
+from hbdlab.emulator.flow.clock import Clock
+from hbdlab.emulator.flow.control import ControlPlane
+from hbdlab.emulator.flow.dcn import FluidDcn
+from hbdlab.emulator.flow.job import TrainingJob
+from hbdlab.emulator.flow.planners import BuiltinPlanner, Planner
+from hbdlab.emulator.spec import ControllerSpec, RunSpec
 
 MAX_GPUS = 1 << 21
 MAX_CABLES = 1 << 21
@@ -40,7 +40,7 @@ def check_flow(spec: RunSpec) -> None:
             "use fewer nodes, or run without it"
         )
     if spec.data:
-        from ..data.limits import check_flow_size
+        from hbdlab.emulator.data.limits import check_flow_size
 
         check_flow_size(spec)
 
@@ -49,19 +49,19 @@ def run_flow(spec: RunSpec, emit: Emit, logs: Path) -> None:
     """Run the job and its faults. Raises ExperimentError if the job cannot finish."""
     check_flow(spec)
     if spec.nics:
-        from ..nics.flow import rolling
+        from hbdlab.emulator.nics.flow import rolling
 
         with rolling(spec, spec.nics, emit) as (rolled_out, watch):
             run_flow(rolled_out, watch, logs)
         return
     clock = Clock()
-    dcn = Dcn(clock.network, spec.cluster, spec.dcn_bps, spec.demand.seed)
+    dcn = FluidDcn(clock.network, spec.cluster, spec.dcn_bps, spec.demand.seed)
     job = TrainingJob(spec, clock, dcn, emit)
     with _planner(spec, emit, logs) as planner:
         control = ControlPlane(spec, clock, dcn, job, planner, emit)
         control.start()
         if spec.data:
-            from ..data.flow import FlowLoading
+            from hbdlab.emulator.data.flow import FlowLoading
 
             job.feeder = FlowLoading(spec, clock, dcn, job, control, emit)
         for fault in spec.faults:
@@ -82,8 +82,8 @@ def _planner(spec: RunSpec, emit: Emit, logs: Path) -> Iterator[Planner]:
     if not _needs_a_real_controller(spec):
         yield BuiltinPlanner(spec, emit)
         return
-    from ..switch.rig import MemoryRig
-    from .live import LivePlanner
+    from hbdlab.emulator.control.rig import MemoryRig
+    from hbdlab.emulator.flow.process_planner import LivePlanner
 
     with MemoryRig(spec.cluster, spec.demand, spec.controller, logs) as rig:
         yield LivePlanner(rig, emit)

@@ -7,14 +7,14 @@ from typing import Protocol
 
 import numpy as np
 
-from ...topologies.errors import ExperimentError
-from ...topologies.ring import Group
-from ..events import Emit, LinkLoads, Steps, Traffic
-from ..spec import RunSpec
-from .clock import Clock
-from .dcn import Dcn
-from .network import Transfer
-from .phases import DpRings, TpPhase, dp_rings
+from hbdlab.core.errors import ExperimentError
+from hbdlab.emulator.events import Emit, LinkLoads, Steps, Traffic
+from hbdlab.emulator.flow.clock import Clock
+from hbdlab.emulator.flow.dcn import FluidDcn
+from hbdlab.emulator.flow.network import Transfer
+from hbdlab.emulator.flow.phases import DpRings, TpPhase, dp_rings
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.nodes import Group
 
 _LOGGED_CABLES = 128
 """A Fat-Tree with more cables than this has its loads logged only at the end."""
@@ -34,7 +34,7 @@ class Feeder(Protocol):
 
 
 class TrainingJob:
-    def __init__(self, spec: RunSpec, clock: Clock, dcn: Dcn, emit: Emit) -> None:
+    def __init__(self, spec: RunSpec, clock: Clock, dcn: FluidDcn, emit: Emit) -> None:
         self._spec, self._clock, self._dcn, self._emit = spec, clock, dcn, emit
         self.steps_done = 0
         self.feeder: Feeder | None = None

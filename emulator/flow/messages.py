@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from ...controllers.circuits import circuits_for
-from ...topologies.cluster import Cluster
-from ...topologies.ring import Group, node_name
-from ..events import Emit, OpenFlowMessage
-from ..faults import Health
+from hbdlab.emulator.events import Emit, OpenFlowMessage
+from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.hbd.circuits import circuits_for
+from hbdlab.topologies.health import Health
+from hbdlab.topologies.nodes import Group, node_name
 
 MAX_NODES = 128
 

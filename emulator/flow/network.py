@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .sharing import SLACK, Floats, Ints, Paths, drain
+from hbdlab.core.arrays import Floats, Ints
+from hbdlab.emulator.flow.sharing import SLACK, Paths, drain
 
 
 @dataclass(eq=False)

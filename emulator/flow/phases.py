@@ -9,12 +9,13 @@ from statistics import median
 
 import numpy as np
 
-from ...controllers.dp import dp_layout
-from ...topologies.ring import Group
-from ..collectives import bus_factor, port_bytes, stages
-from ..spec import RunSpec
-from .dcn import Dcn
-from .sharing import Floats, Paths
+from hbdlab.controllers.placement.dp_layout import dp_layout
+from hbdlab.core.arrays import Floats
+from hbdlab.emulator.flow.dcn import FluidDcn
+from hbdlab.emulator.flow.sharing import Paths
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.emulator.workloads.collectives import bus_factor, port_bytes, stages
+from hbdlab.topologies.nodes import Group
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,7 @@ class DpRings:
     latency_s: float
 
 
-def dp_rings(spec: RunSpec, groups: Collection[Group], dcn: Dcn) -> DpRings | None:
+def dp_rings(spec: RunSpec, groups: Collection[Group], dcn: FluidDcn) -> DpRings | None:
     """None when no DP set has two groups."""
     if spec.demand.dp == 1 or not (rings := dp_layout(spec.cluster, list(groups), spec.demand.dp).rings()):
         return None

@@ -4,14 +4,15 @@ import math
 from collections.abc import Sequence
 from typing import Protocol
 
-from ...controllers.plane import BURST_S
-from ...controllers.repair import repair
-from ...topologies.cluster import Damage
-from ...topologies.ring import Group
-from ..events import Emit
-from ..faults import Fault, Health
-from ..spec import RunSpec
-from .messages import MAX_NODES, ModelledMessages
+from hbdlab.controllers.openflow.state_machine import BURST_S
+from hbdlab.controllers.repair import repair
+from hbdlab.emulator.events import Emit
+from hbdlab.emulator.flow.messages import MAX_NODES, ModelledMessages
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.health import Health
+from hbdlab.topologies.nodes import Group
 
 
 class Planner(Protocol):

@@ -8,11 +8,8 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
+from hbdlab.core.arrays import Flags, Floats, Ints
 
 EXACT_FLOWS = 256
 """Up to this many flows, every finish hands its bandwidth on at once."""

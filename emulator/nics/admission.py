@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from itertools import combinations, product
 
-from ...topologies.errors import InputError
-from ...topologies.ring import node_name
-from .hardware import CAPABLE, Node
-from .policy import Policy, overlap
+from hbdlab.core.errors import InputError
+from hbdlab.emulator.nics.hardware import CAPABLE, Node
+from hbdlab.emulator.nics.policy import Policy, overlap
+from hbdlab.topologies.nodes import node_name
 
 
 def admit(policies: Sequence[Policy], nodes: Sequence[Node]) -> None:

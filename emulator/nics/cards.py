@@ -8,18 +8,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...topologies.errors import MachineError
-from ...topologies.ring import gpu_name, node_name
-from ..packet import addresses as at
-from ..packet.counters import parse_devices
-from ..packet.fabric import Fabric, tcp_options, up_lines, via
-from ..packet.namespaces import inside
-from ..packet.shaping import burst_bytes
-from ..packet.tools import run_tool
-from ..packet.topo import ClusterTopo, End
-from ..spec import RunSpec
-from .spec import NicsSpec
-from .state import Interface, Vf
+from hbdlab.core.errors import MachineError
+from hbdlab.emulator.nics.spec import NicsSpec
+from hbdlab.emulator.nics.state import Interface, Vf
+from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.network.counters import parse_devices
+from hbdlab.emulator.packet.network.links import Fabric, tcp_options, up_lines, via
+from hbdlab.emulator.packet.network.shaping import burst_bytes
+from hbdlab.emulator.packet.network.topo import ClusterTopo, End
+from hbdlab.emulator.packet.sandbox.namespaces import inside
+from hbdlab.emulator.packet.sandbox.tools import run_tool
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.nodes import gpu_name, node_name
 
 VF_DEVICE = "net1"
 """A GPU's VF, named as Multus names a pod's second interface."""

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from .hardware import MELLANOX, Card, Node
-from .state import Interface, Vf, Wanted
+from hbdlab.emulator.nics.hardware import MELLANOX, Card, Node
+from hbdlab.emulator.nics.state import Interface, Vf, Wanted
 
 
 @dataclass(frozen=True)

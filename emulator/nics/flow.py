@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ..events import Emit, Event, Injected, Noted, RingsChanged, Section, Steps, Warned
-from ..faults import Health
-from ..spec import RunSpec
-from .simulation import Simulation
-from .spec import NicsSpec
-from .tally import Tally, troubles
+from hbdlab.emulator.events import Emit, Event, Injected, Noted, RingsChanged, SectionFigures, Steps, Warned
+from hbdlab.emulator.nics.simulation import Simulation
+from hbdlab.emulator.nics.spec import NicsSpec
+from hbdlab.emulator.nics.tally import Tally, troubles
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.health import Health
 
 
 @contextmanager
@@ -49,6 +49,6 @@ def rolling(spec: RunSpec, nics: NicsSpec, emit: Emit) -> Iterator[tuple[RunSpec
     finally:
         now = max(now, simulation.now)
         tell(now)
-        emit(Section(now, "nics", tally.figures(now, simulation.reconciler, job_ended)))
+        emit(SectionFigures(now, "nics", tally.figures(now, simulation.reconciler, job_ended)))
         for trouble in troubles(simulation.reconciler, spec, nics):
             emit(Warned(now, trouble))

@@ -9,21 +9,22 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ...topologies.errors import MachineError
-from ...topologies.ring import Group
-from ..events import Noted, Section, Steps, Warned
-from ..faults import Fault, Health
-from ..packet.fabric import in_parallel
-from ..packet.parts import Part
-from ..spec import RunSpec
-from .cards import VF_DEVICE, Cards, Macvlan, port_name
-from .reconciler import Reconciler, Step
-from .spec import NicsSpec
-from .tally import Tally, troubles
+from hbdlab.core.errors import MachineError
+from hbdlab.emulator.events import Noted, SectionFigures, Steps, Warned
+from hbdlab.emulator.nics.cards import VF_DEVICE, Cards, Macvlan, port_name
+from hbdlab.emulator.nics.reconciler import Reconciler, Step
+from hbdlab.emulator.nics.spec import NicsSpec
+from hbdlab.emulator.nics.tally import Tally, troubles
+from hbdlab.emulator.packet.network.links import in_parallel
+from hbdlab.emulator.packet.parts import Part
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.health import Health
+from hbdlab.topologies.nodes import Group
 
 if TYPE_CHECKING:
-    from ..packet.lab import Lab
-    from ..packet.topo import ClusterTopo
+    from hbdlab.emulator.packet.lab import Lab
+    from hbdlab.emulator.packet.network.topo import ClusterTopo
 
 _LEAVING = ("drain", "reboot")
 _RECOVERY_S = 0.05
@@ -106,7 +107,7 @@ class NicsPart(Part):
         gpus = [self._cards.read_back(*gpu) for gpu in lab.gpus(range(len(self._nics.nodes)))]
         totals = {key: sum(gpu[key] for gpu in gpus) for key in ("vf_bytes", "standard_bytes")}
         figures["notes"].append("The VFs are macvlan interfaces, and DP runs over TCP on them, not over RDMA verbs.")
-        lab.emit(Section(now, "nics", totals | figures | {"gpus": gpus}))
+        lab.emit(SectionFigures(now, "nics", totals | figures | {"gpus": gpus}))
         for trouble in troubles(self._reconciler, self._spec, self._nics):
             lab.emit(Warned(now, trouble))
 

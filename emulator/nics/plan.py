@@ -3,18 +3,18 @@
 from itertools import groupby
 from typing import Any
 
-from ...controllers.capacity import capacity
-from ...topologies.cluster import Damage
-from ...topologies.errors import InputError
-from ...topologies.ring import gpu_name, node_name
-from ..faults import Health
-from ..spec import RunSpec
-from .policy import span
-from .reconciler import Reconciler
-from .simulation import Simulation
-from .spec import NicsSpec
-from .state import Interface
-from .tally import longest_run, status_of, troubles
+from hbdlab.controllers.arcs.capacity import capacity
+from hbdlab.core.errors import InputError
+from hbdlab.emulator.nics.policy import span
+from hbdlab.emulator.nics.reconciler import Reconciler
+from hbdlab.emulator.nics.simulation import Simulation
+from hbdlab.emulator.nics.spec import NicsSpec
+from hbdlab.emulator.nics.state import Interface
+from hbdlab.emulator.nics.tally import longest_run, status_of, troubles
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.health import Health
+from hbdlab.topologies.nodes import gpu_name, node_name
 
 Record = dict[str, Any]
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .hardware import Card, Node
+from hbdlab.emulator.nics.hardware import Card, Node
 
 
 class PfName(NamedTuple):

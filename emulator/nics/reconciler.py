@@ -10,12 +10,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from ...topologies.cluster import Cluster
-from ...topologies.ring import KHopRing, node_name
-from ..faults import Fault, FaultKind, Health
-from .disruption import Booted, reasons_to_drain, reasons_to_reboot
-from .spec import NicsSpec, Revision
-from .state import Interface, Vf, Wanted, for_the_job, resources
+from hbdlab.emulator.nics.disruption import Booted, reasons_to_drain, reasons_to_reboot
+from hbdlab.emulator.nics.spec import NicsSpec, Revision
+from hbdlab.emulator.nics.state import Interface, Vf, Wanted, for_the_job, resources
+from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.faults import Fault, FaultKind
+from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.health import Health
+from hbdlab.topologies.nodes import node_name
 
 Action = Literal["drain", "reboot", "configure", "announce", "rejoin"]
 

@@ -6,11 +6,12 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 
-from ...topologies.cluster import Cluster
-from ..faults import Fault, Health
-from ..spec import RunSpec
-from .reconciler import Reconciler, Step
-from .spec import NicsSpec, Revision
+from hbdlab.emulator.nics.reconciler import Reconciler, Step
+from hbdlab.emulator.nics.spec import NicsSpec, Revision
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.health import Health
 
 
 class Simulation:

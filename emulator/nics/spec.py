@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .hardware import Node
-from .state import Wanted
+from hbdlab.emulator.nics.hardware import Node
+from hbdlab.emulator.nics.state import Wanted
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from .hardware import MELLANOX, MELLANOX_MOST_VFS, Card, Node
-from .policy import NO_POOL, Policy, Pool, overlap
+from hbdlab.emulator.nics.hardware import MELLANOX, MELLANOX_MOST_VFS, Card, Node
+from hbdlab.emulator.nics.policy import NO_POOL, Policy, Pool, overlap
 
 LEAST_MTU = 68
 

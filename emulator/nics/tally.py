@@ -3,14 +3,14 @@
 from collections import Counter
 from typing import Any
 
-from ...topologies.cluster import Cluster
-from ...topologies.ring import node_name
-from ..faults import Health
-from ..spec import RunSpec
-from .hardware import CAPABLE
-from .reconciler import Reconciler, Step, run_through
-from .spec import NicsSpec
-from .state import for_the_job
+from hbdlab.emulator.nics.hardware import CAPABLE
+from hbdlab.emulator.nics.reconciler import Reconciler, Step, run_through
+from hbdlab.emulator.nics.spec import NicsSpec
+from hbdlab.emulator.nics.state import for_the_job
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.health import Health
+from hbdlab.topologies.nodes import node_name
 
 
 def longest_run(cluster: Cluster, down: frozenset[int]) -> list[int]:

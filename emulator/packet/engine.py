@@ -7,14 +7,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from ...topologies.errors import MachineError
-from ..events import Emit, Event, Steps
-from ..spec import RunSpec
-from .options import LabOptions
-from .sandbox import Send, run_sandboxed
+from hbdlab.core.errors import MachineError
+from hbdlab.emulator.events import Emit, Event, Steps
+from hbdlab.emulator.packet.options import LabOptions
+from hbdlab.emulator.packet.sandbox.launch import Send, run_sandboxed
+from hbdlab.emulator.spec import RunSpec
 
 if TYPE_CHECKING:
-    from .lab import Lab
+    from hbdlab.emulator.packet.lab import Lab
 
 _Value = TypeVar("_Value")
 
@@ -37,7 +37,7 @@ def measure_sizes(spec: RunSpec, sizes: Sequence[int], options: LabOptions) -> d
 
 
 def _in_a_lab(spec: RunSpec, options: LabOptions, work: Callable[[Lab], Awaitable[_Value]], send: Send) -> _Value:
-    from .lab import Lab
+    from hbdlab.emulator.packet.lab import Lab
 
     try:
         return Lab(spec, options, send).run(work)
@@ -49,12 +49,12 @@ def _in_a_lab(spec: RunSpec, options: LabOptions, work: Callable[[Lab], Awaitabl
 
 
 async def _job(lab: Lab) -> None:
-    from . import experiment
+    from hbdlab.emulator.packet import experiment
 
     await experiment.run_job(lab)
 
 
 async def _sizes(sizes: Sequence[int], lab: Lab) -> dict[int, list[Steps]]:
-    from . import experiment
+    from hbdlab.emulator.packet import experiment
 
     return await experiment.measure_sizes(sizes, lab)

@@ -5,11 +5,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ...topologies.errors import ExperimentError
-from ..events import Steps
-from . import addresses as at
-from .job import TrainingJob
-from .lab import Lab
+from hbdlab.core.errors import ExperimentError
+from hbdlab.emulator.events import Steps
+from hbdlab.emulator.packet.job import TrainingJob
+from hbdlab.emulator.packet.lab import Lab
+from hbdlab.emulator.packet.network import devices as at
 
 _SAMPLE_S = 0.05
 _SAMPLE_S_PER_GPU = 0.002

@@ -8,13 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ...topologies.ring import GpuPort, fibre
-from ..events import Injected
-from ..faults import Fault, Health
+from hbdlab.emulator.events import Injected
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.hbd.khop import GpuPort
+from hbdlab.topologies.health import Health
+from hbdlab.topologies.nodes import fibre
 
 if TYPE_CHECKING:
-    from .lab import Lab
-    from .parts import Part
+    from hbdlab.emulator.packet.lab import Lab
+    from hbdlab.emulator.packet.parts import Part
 
 _DCN_DELAY_S = 0.05
 """A dead node's GPUs lose their links and their ranks this much later, because that work would delay the repair."""
@@ -127,12 +129,12 @@ class Injector:
 
     def _follow_slow_fibres(self) -> None:
         """A GPU's port is shaped, not the fibre, so the slowness follows whichever ports are switched onto it."""
-        if not self.health.slowed and not self._slowed_ports:
+        if not self.health.slow_fibres and not self._slowed_ports:
             return
         shares = dict.fromkeys(self._slowed_ports, 1.0)
         for live in self._lab.rings.groups:
             for near, far in live.ring.links:
-                if share := self.health.slowed.get(fibre(near.node, far.node)):
+                if share := self.health.slow_fibres.get(fibre(near.node, far.node)):
                     shares |= {near: share, far: share}
         self._slowed_ports = {port for port, share in shares.items() if share < 1}
 

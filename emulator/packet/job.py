@@ -7,17 +7,17 @@ from contextlib import suppress
 from itertools import count
 from statistics import median
 
-from ...controllers.dp import dp_layout
-from ...topologies.errors import ExperimentError
-from ...topologies.ring import fibre
-from ..collectives import port_bytes, stages
-from ..events import Steps
-from . import addresses as at
-from .counters import since
-from .lab import Lab
-from .rank import Lane
-from .ranks import Gpu, Operation
-from .rings import LiveRing
+from hbdlab.controllers.placement.dp_layout import dp_layout
+from hbdlab.core.errors import ExperimentError
+from hbdlab.emulator.events import Steps
+from hbdlab.emulator.packet.circuits.rings import LiveRing
+from hbdlab.emulator.packet.lab import Lab
+from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.network.counters import since
+from hbdlab.emulator.packet.ranks.pool import Gpu, Operation
+from hbdlab.emulator.packet.ranks.rank import Lane
+from hbdlab.emulator.workloads.collectives import port_bytes, stages
+from hbdlab.topologies.nodes import fibre
 
 _RETRY_S = 0.05
 _MOST_RETRIES = 100
@@ -146,7 +146,7 @@ class TrainingJob:
         return any(fault.kind == "slow" and fault.fibre for fault in self._spec.faults)
 
     def _wire_s(self, live: LiveRing, size: int) -> float:
-        spec, slowed = self._spec, self._lab.injector.health.slowed
+        spec, slowed = self._spec, self._lab.injector.health.slow_fibres
         share = min(slowed.get(fibre(near.node, far.node), 1.0) for near, far in live.ring.links)
         sending = 8 * port_bytes(spec.job.collective, spec.demand.tp, size) / (spec.hbd_bps / 2 * share)
         return sending + stages(spec.job.collective, spec.demand.tp) * spec.hop_latency_s

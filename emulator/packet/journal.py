@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from ..events import Event, Started
+from hbdlab.emulator.events import Event, Started
 
 
 class Journal:

@@ -14,30 +14,30 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ...controllers.capacity import capacity
-from ...topologies.errors import ExperimentError, HbdlabError
-from ...topologies.ring import node_name
-from ...topologies.wiring import wiring_document
-from ..controller import ControllerProcess
-from ..events import Event, OpenFlowMessage, RingsChanged, Section, Warned
-from ..spec import RunSpec
-from . import addresses as at
-from .capture import serve_captures
-from .children import Channel, spawn
-from .counters import Counters
-from .fabric import Fabric
-from .injector import Injector
-from .journal import Journal
-from .options import LabOptions
-from .ovs import start_open_vswitch
-from .parts import parts_for
-from .probes import probe_header
-from .ranks import Gpu, Ranks, start_nursery
-from .recovery import Recoveries
-from .rings import LiveRing, Rings
-from .switchboard import Logged, Switched, serve_switches
-from .syscalls import name_process, set_policy
-from .topo import ClusterTopo
+from hbdlab.controllers.arcs.capacity import capacity
+from hbdlab.core.errors import ExperimentError, HbdlabError
+from hbdlab.emulator.control.process import ControllerProcess
+from hbdlab.emulator.events import Event, OpenFlowMessage, RingsChanged, SectionFigures, Warned
+from hbdlab.emulator.packet.circuits.agent_process import Logged, Switched, serve_switches
+from hbdlab.emulator.packet.circuits.ovs import start_open_vswitch
+from hbdlab.emulator.packet.circuits.probes import probe_header
+from hbdlab.emulator.packet.circuits.rings import LiveRing, Rings
+from hbdlab.emulator.packet.injector import Injector
+from hbdlab.emulator.packet.journal import Journal
+from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.network.capture import serve_captures
+from hbdlab.emulator.packet.network.counters import Counters
+from hbdlab.emulator.packet.network.links import Fabric
+from hbdlab.emulator.packet.network.topo import ClusterTopo
+from hbdlab.emulator.packet.options import LabOptions
+from hbdlab.emulator.packet.parts import parts_for
+from hbdlab.emulator.packet.ranks.pool import Gpu, Ranks, start_nursery
+from hbdlab.emulator.packet.recovery import Recoveries
+from hbdlab.emulator.packet.sandbox.children import Channel, spawn
+from hbdlab.emulator.packet.sandbox.syscalls import name_process, set_policy
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.nodes import node_name
+from hbdlab.topologies.wiring import wiring_document
 
 _Value = TypeVar("_Value")
 _TICK_S = 0.02
@@ -134,7 +134,7 @@ class Lab:
 
     async def _start(self) -> None:
         ring = self.spec.cluster.ring
-        self.emit(Section(time.monotonic(), "lab", {"datapath": self.datapath}))
+        self.emit(SectionFigures(time.monotonic(), "lab", {"datapath": self.datapath}))
         if self._capture:
             await self._start_capture(self._capture)
         lost = ExperimentError("the switches' agent ended unexpectedly, so no circuit can change any more")

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..spec import Datapath
-from .capture import Devices
+from hbdlab.emulator.packet.network.capture import Devices
+from hbdlab.emulator.spec import Datapath
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ...topologies.ring import Group
-from ..events import Steps
-from ..faults import Fault, Health
-from ..spec import RunSpec
+from hbdlab.emulator.events import Steps
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.health import Health
+from hbdlab.topologies.nodes import Group
 
 if TYPE_CHECKING:
-    from .job import TrainingJob
-    from .lab import Lab
-    from .topo import ClusterTopo
+    from hbdlab.emulator.packet.job import TrainingJob
+    from hbdlab.emulator.packet.lab import Lab
+    from hbdlab.emulator.packet.network.topo import ClusterTopo
 
 
 class Part:
@@ -55,11 +56,11 @@ def parts_for(spec: RunSpec) -> list[Part]:
     """A section that is absent costs nothing, not even its import."""
     parts: list[Part] = []
     if spec.nics:
-        from ..nics.part import NicsPart
+        from hbdlab.emulator.nics.part import NicsPart
 
         parts.append(NicsPart(spec, spec.nics))
     if spec.data:
-        from ..data.packet import PacketLoading
+        from hbdlab.emulator.data.packet import PacketLoading
 
         parts.append(PacketLoading(spec))
     return parts

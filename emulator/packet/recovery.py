@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from ..events import Recovered
-from ..faults import Fault
-from .rings import LiveRing
+from hbdlab.emulator.events import Recovered
+from hbdlab.emulator.packet.circuits.rings import LiveRing
+from hbdlab.topologies.faults import Fault
 
 _QUIET_S = 0.05
 """With the groups back and no circuit changed for this long, the controller has finished."""

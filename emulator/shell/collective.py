@@ -6,14 +6,14 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from ...topologies.errors import ExperimentError, InputError
-from ...topologies.ring import gpu_name, node_name
-from ..collectives import bus_factor
-from ..packet import host
-from ..packet.job import dp_lanes, tp_lanes
-from ..packet.lab import Lab
-from ..packet.rank import Lane
-from ..packet.ranks import Gpu, Operation
+from hbdlab.core.errors import ExperimentError, InputError
+from hbdlab.emulator.packet.job import dp_lanes, tp_lanes
+from hbdlab.emulator.packet.lab import Lab
+from hbdlab.emulator.packet.machine import load as host
+from hbdlab.emulator.packet.ranks.pool import Gpu, Operation
+from hbdlab.emulator.packet.ranks.rank import Lane
+from hbdlab.emulator.workloads.collectives import bus_factor
+from hbdlab.topologies.nodes import gpu_name, node_name
 
 Ring = Mapping[Gpu, tuple[Lane, ...]]
 _epochs = count()

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable
 from inspect import cleandoc
 from typing import Any
 
-from ...topologies.errors import ExperimentError, InputError, MachineError
-from ...topologies.ring import node_name
-from ..packet.counters import since
-from . import optics, views
-from .console import Console
-from .live import LiveLab, Notation, Recovery
-from .names import RING_ONLY
-from .session import Session
+from hbdlab.core.errors import ExperimentError, InputError, MachineError
+from hbdlab.emulator.packet.network.counters import since
+from hbdlab.emulator.packet.network.host_names import RING_ONLY
+from hbdlab.emulator.shell import optics, views
+from hbdlab.emulator.shell.console import Console
+from hbdlab.emulator.shell.interactive import LiveLab, Notation, Recovery
+from hbdlab.emulator.shell.session import Session
+from hbdlab.topologies.nodes import node_name
 
 _HELP = {
     "Look": ("rings", "circuits", "tors", "counters", "trace", "openflow"),

@@ -19,10 +19,10 @@ from typing import Any, cast
 from mininet.cli import CLI
 from mininet.log import lg
 
-from ...topologies.errors import INTERRUPTED, ExperimentError, HbdlabError, InputError
-from .hosts import interrupt, run_on
-from .live import LiveLab
-from .session import Session
+from hbdlab.core.errors import INTERRUPTED, ExperimentError, HbdlabError, InputError
+from hbdlab.emulator.shell.hosts import interrupt, run_on
+from hbdlab.emulator.shell.interactive import LiveLab
+from hbdlab.emulator.shell.session import Session
 
 _HOST_NAME = re.compile(r"n\d+g\d+(-hbd)?", re.IGNORECASE)
 _COMMENT = re.compile(r"(^|\s)#.*")

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from ...topologies.errors import InputError
+from hbdlab.core.errors import InputError
 
 _LOOK_MS = 200
 _LONGEST_LINE = 4000

@@ -9,7 +9,7 @@ from typing import Any
 
 from mininet.log import output
 
-from ...topologies.errors import ExperimentError, MachineError
+from hbdlab.core.errors import ExperimentError, MachineError
 
 _RATE = re.compile(r"[\d.]+ \w+/sec")
 _ports = count(5201)  # the ranks listen on iperf's own 5001

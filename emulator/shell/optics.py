@@ -5,11 +5,12 @@ import subprocess
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ...topologies.cluster import Damage
-from ...topologies.errors import ExperimentError, MachineError
-from ...topologies.ring import Bundle, GpuPort, KHopRing, node_name
-from ..packet.addresses import switch_socket
-from ..tracing import SwitchState, follow
+from hbdlab.core.errors import ExperimentError, MachineError
+from hbdlab.emulator.packet.network.devices import switch_socket
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.hbd.khop import Bundle, GpuPort, KHopRing
+from hbdlab.topologies.hbd.tracing import SwitchState, follow
+from hbdlab.topologies.nodes import node_name
 
 
 class BundleState(NamedTuple):

@@ -9,14 +9,14 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, TypeVar
 
-from ...topologies.errors import ExperimentError
-from ..events import Event, OpenFlowMessage, Recovered, Warned
-from ..faults import Fault
-from ..packet.lab import Lab
-from ..packet.options import LabOptions
-from ..spec import RunSpec
-from .names import publish_names
-from .routes import RingRoutes
+from hbdlab.core.errors import ExperimentError
+from hbdlab.emulator.events import Event, OpenFlowMessage, Recovered, Warned
+from hbdlab.emulator.packet.lab import Lab
+from hbdlab.emulator.packet.network.host_names import publish_names
+from hbdlab.emulator.packet.network.ring_routes import RingRoutes
+from hbdlab.emulator.packet.options import LabOptions
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.faults import Fault
 
 _Value = TypeVar("_Value")
 _POLL_S = 0.01

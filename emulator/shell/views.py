@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ...topologies.cluster import Cluster
-from ...topologies.ring import node_name
-from ..faults import Health
-from ..packet.addresses import DCN_DEVICE
-from .live import Recovery
-from .trace import Hop
+from hbdlab.emulator.packet.network.devices import DCN_DEVICE
+from hbdlab.emulator.shell.interactive import Recovery
+from hbdlab.emulator.shell.packet_path import Hop
+from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.health import Health
+from hbdlab.topologies.nodes import node_name
 
 Sent = Mapping[tuple[str, str], int]
 
@@ -47,7 +47,10 @@ def rings(cluster: Cluster, health: Health, groups: list[list[str]], closed: lis
         "dead": [*map(node_name, sorted(health.dead)), *sorted(health.dead_switches)],
         "alive but of no use": map(node_name, sorted(useless - health.dead)),
         "cut": [*map(_link, sorted(health.cut)), *map(_link, sorted(health.cut_uplinks))],
-        "slow": [f"{_link(part)} ({share:.0%})" for part, share in health.slowed.items()],
+        "slow": [
+            f"{_link(part)} ({share:.0%})"
+            for part, share in (*health.slow_fibres.items(), *health.slow_in_the_dcn.items())
+        ],
     }
     lines = lines or ["no ring is lit"]
     return "\n".join(lines + [f"{label}: {text}" for label, items in lists.items() if (text := " ".join(items))])

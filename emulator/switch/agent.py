@@ -14,13 +14,13 @@ from math import inf
 from pathlib import Path
 from typing import Protocol, cast
 
-from ...topologies.ring import KHopRing
-from .crossbar import Crossbar
-from .decode import describe
-from .flowmod import rehearse
-from .session import Note, Session
-from .switch import Switch
-from .wire import port_status
+from hbdlab.emulator.switch.crossbar import Crossbar
+from hbdlab.emulator.switch.decode import describe
+from hbdlab.emulator.switch.flowmod import rehearse
+from hbdlab.emulator.switch.session import Note, Session
+from hbdlab.emulator.switch.switch import Switch
+from hbdlab.emulator.switch.wire import port_status
+from hbdlab.topologies.hbd.khop import KHopRing
 
 _RETRY_S = 0.01
 _REJECTED_RETRY_S = 1.0

@@ -6,11 +6,11 @@ These work on any OpenFlow 1.3 switch's messages. ``wire.split_messages`` does t
 from collections.abc import Iterable
 from functools import lru_cache
 
-from .flowmod import FlowMod, read_flow_mod, read_output
-from .match import read_match
-from .multipart import FLOW_ENTRY, FLOW_REQUEST, FLOW_STATISTICS, MORE, MULTIPART
-from .table import EVERYTHING, Flow, circuits_of
-from .wire import ANY, FLOW_MOD, LINK_DOWN, PORT, PORT_NAMES, Error, Refused, Type, message
+from hbdlab.emulator.switch.flowmod import FlowMod, read_flow_mod, read_output
+from hbdlab.emulator.switch.match import read_match
+from hbdlab.emulator.switch.multipart import FLOW_ENTRY, FLOW_REQUEST, FLOW_STATISTICS, MORE, MULTIPART
+from hbdlab.emulator.switch.table import EVERYTHING, Flow, circuits_of
+from hbdlab.emulator.switch.wire import ANY, FLOW_MOD, LINK_DOWN, PORT, PORT_NAMES, Error, Refused, Type, message
 
 _ERROR_NAMES = {error.value: error.name for error in Error}
 _TYPE_NAMES = {kind.value: kind.name.lower().replace("_", "-") for kind in Type}

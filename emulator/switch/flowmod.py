@@ -5,8 +5,8 @@ from functools import lru_cache
 from struct import Struct, pack
 from typing import NamedTuple
 
-from .match import Match, read_match
-from .wire import ANY, PORT_NAMES, Error, Refused
+from hbdlab.emulator.switch.match import Match, read_match
+from hbdlab.emulator.switch.wire import ANY, PORT_NAMES, Error, Refused
 
 ADD, MODIFY, MODIFY_STRICT, DELETE, DELETE_STRICT = range(5)
 COMMANDS = ("add", "modify", "modify-strict", "delete", "delete-strict")

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from .wire import Error, Refused
+from hbdlab.emulator.switch.wire import Error, Refused
 
 
 class _Field(NamedTuple):

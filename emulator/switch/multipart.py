@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable
 from struct import Struct, pack
 
-from ...topologies.ring import node_name
-from . import flowmod
-from .crossbar import PortCounters
-from .match import FIELDS, oxm_header, padded, read_match
-from .switch import Switch
-from .table import MAX_FLOWS, Flow
-from .wire import (
+from hbdlab.emulator.switch import flowmod
+from hbdlab.emulator.switch.crossbar import PortCounters
+from hbdlab.emulator.switch.match import FIELDS, oxm_header, padded, read_match
+from hbdlab.emulator.switch.switch import Switch
+from hbdlab.emulator.switch.table import MAX_FLOWS, Flow
+from hbdlab.emulator.switch.wire import (
     ALL_TABLES,
     ANY,
     MAX_LENGTH,
@@ -21,6 +20,7 @@ from .wire import (
     port_description,
     unpack_exactly,
 )
+from hbdlab.topologies.nodes import node_name
 
 MULTIPART = Struct("!HH4x")
 MORE = 1

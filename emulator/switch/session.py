@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from struct import Struct, pack
 from typing import ClassVar
 
-from . import flowmod
-from .multipart import answer_multipart, duration, sets_table_features
-from .switch import Switch
-from .table import Flow
-from .wire import (
+from hbdlab.emulator.switch import flowmod
+from hbdlab.emulator.switch.multipart import answer_multipart, duration, sets_table_features
+from hbdlab.emulator.switch.switch import Switch
+from hbdlab.emulator.switch.table import Flow
+from hbdlab.emulator.switch.wire import (
     ALL_TABLES,
     ANY,
     FLOW_MOD,

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ...topologies.ring import KHopRing
-from .crossbar import Crossbar
-from .table import FlowTable
+from hbdlab.emulator.switch.crossbar import Crossbar
+from hbdlab.emulator.switch.table import FlowTable
+from hbdlab.topologies.hbd.khop import KHopRing
 
 if TYPE_CHECKING:
-    from .session import Session
+    from hbdlab.emulator.switch.session import Session
 
 
 class Switch:

@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from math import inf
 from typing import NamedTuple
 
-from ...topologies.ring import KHopRing
-from . import flowmod
-from .flowmod import FlowMod
-from .match import Match
-from .wire import ALL_TABLES, ANY, CONTROLLER, PORT_NAMES, Error, Refused
+from hbdlab.emulator.switch import flowmod
+from hbdlab.emulator.switch.flowmod import FlowMod
+from hbdlab.emulator.switch.match import Match
+from hbdlab.emulator.switch.wire import ALL_TABLES, ANY, CONTROLLER, PORT_NAMES, Error, Refused
+from hbdlab.topologies.hbd.khop import KHopRing
 
 MAX_FLOWS = 1024
 EVERYTHING = Match()

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...topologies.errors import InputError
-from .options import Options
+from hbdlab.core.errors import InputError
+from hbdlab.experiments.check.options import Options
 
 if TYPE_CHECKING:
-    from ..scenario import Scenario
+    from hbdlab.experiments.scenario import Scenario
 
 __all__ = ["check"]
 
@@ -40,14 +40,14 @@ def check(
     The arguments are the command's options, and ``deadline`` is in seconds. A controller that is wrong, or does not
     even start, gives ``passed: False`` and raises nothing. Files are written only if ``out`` names a folder.
     """
-    from ..engines import controller_spec
-    from ..files import output_folder
-    from ..scenario import load_scenario
-    from .examination import make_plans
-    from .grading import grade
-    from .submissions import find_submissions
-    from .verdict import save
-    from .worker import Task, examine_apart
+    from hbdlab.core.files import output_folder
+    from hbdlab.experiments.check.examination import make_plans
+    from hbdlab.experiments.check.grading import grade
+    from hbdlab.experiments.check.submissions import find_submissions
+    from hbdlab.experiments.check.verdict import save
+    from hbdlab.experiments.check.worker import Task, examine_apart
+    from hbdlab.experiments.run.engines import controller_spec
+    from hbdlab.experiments.scenario import load_scenario
 
     settings = list(settings)
     if settings and scenario is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from .invariants import Snapshot
+from hbdlab.experiments.check.invariants import Snapshot
 
 _LEGEND = {
     "o": "o lit",

@@ -8,18 +8,18 @@ from random import Random
 from statistics import fmean
 from typing import Any
 
-from ...emulator.controller import Limits
-from ...emulator.spec import ControllerSpec
-from ...emulator.switch.rig import MemoryRig
-from ...topologies.errors import InputError
-from ..scenario import Scenario, load_scenario
-from .findings import failure_document, ring_name
-from .options import DISTURBANCE, Options
-from .script import Step, steps_of
-from .search import RINGS, SMALL, Stage, basic_stages, full_stages
-from .shrink import shrink
-from .trial import Failure, Tally, Trial
-from .worker import Progress
+from hbdlab.core.errors import InputError
+from hbdlab.emulator.control.process import Limits
+from hbdlab.emulator.control.rig import MemoryRig
+from hbdlab.emulator.spec import ControllerSpec
+from hbdlab.experiments.check.findings import failure_document, ring_name
+from hbdlab.experiments.check.options import DISTURBANCE, Options
+from hbdlab.experiments.check.script import Step, steps_of
+from hbdlab.experiments.check.search import RINGS, SMALL, Stage, basic_stages, full_stages
+from hbdlab.experiments.check.shrink import shrink
+from hbdlab.experiments.check.trial import Failure, Tally, Trial
+from hbdlab.experiments.check.worker import Progress
+from hbdlab.experiments.scenario import Scenario, load_scenario
 
 LIMITS = Limits(memory_bytes=2 << 30, cpu_s=600, file_bytes=64 << 20)
 MOST_NODES = 512

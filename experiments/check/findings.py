@@ -7,11 +7,11 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from ...topologies.ring import node_name
-from ..scenario import Scenario, fault_document
-from .drawing import draw, legend
-from .script import Step, describe_step
-from .trial import Failure
+from hbdlab.experiments.check.drawing import draw, legend
+from hbdlab.experiments.check.script import Step, describe_step
+from hbdlab.experiments.check.trial import Failure
+from hbdlab.experiments.scenario import Scenario, fault_document
+from hbdlab.topologies.nodes import node_name
 
 _MOST_MESSAGES = 200
 _STEP_S = 0.5

@@ -7,11 +7,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from ..files import output_folder, write_csv, write_file, write_json
-from .result import FORMAT, result_document, unexamined
-from .submissions import Submission
-from .verdict import as_junit, printable, save
-from .worker import Progress, Task, examine_apart
+from hbdlab.core.files import output_folder, write_csv, write_file, write_json
+from hbdlab.experiments.check.result import FORMAT, result_document, unexamined
+from hbdlab.experiments.check.submissions import Submission
+from hbdlab.experiments.check.verdict import as_junit, printable, save
+from hbdlab.experiments.check.worker import Progress, Task, examine_apart
 
 
 def grade(

@@ -6,11 +6,13 @@ from functools import cached_property
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from ...emulator.faults import Health
-from ...emulator.tracing import GpuRing, SwitchState, trace_rings
-from ...topologies.cluster import Cluster, Damage, Demand
-from ...topologies.ring import Bundle, Group, fibre, node_name
-from .packing import arc_of, most_groups
+from hbdlab.experiments.check.packing import arc_of, most_groups
+from hbdlab.topologies.cluster import Cluster, Demand
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.hbd.khop import Bundle
+from hbdlab.topologies.hbd.tracing import GpuRing, SwitchState, trace_rings
+from hbdlab.topologies.health import Health
+from hbdlab.topologies.nodes import Group, fibre, node_name
 
 LOOPBACK = 0
 

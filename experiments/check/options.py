@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ...topologies.errors import InputError, suggest
+from hbdlab.core.errors import InputError, suggest
 
 LEVELS = ("basic", "full")
 INVARIANTS = ("alive", "converges", "legal-bundles", "no-dead-hardware", "closed-rings", "ring-size", "all-groups")

@@ -6,8 +6,9 @@ It shares no code with placement and repair, and no method: they pack greedily, 
 from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple
 
-from ...topologies.cluster import Damage
-from ...topologies.ring import Group, KHopRing
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.nodes import Group
 
 
 class _Arc(NamedTuple):

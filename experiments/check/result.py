@@ -3,9 +3,9 @@
 import shlex
 from typing import Any
 
-from ... import __version__
-from ...emulator.spec import ControllerSpec
-from .options import Options
+from hbdlab import __version__
+from hbdlab.emulator.spec import ControllerSpec
+from hbdlab.experiments.check.options import Options
 
 FORMAT = 1
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
 
-from ...emulator.faults import Fault, FaultKind
+from hbdlab.topologies.faults import Fault, FaultKind
 
 _UNDO: dict[FaultKind, FaultKind] = {"fail": "repair", "cut": "mend", "drain": "undrain", "disconnect": "reconnect"}
 

@@ -8,9 +8,10 @@ from itertools import chain, combinations
 from random import Random
 from typing import Any, NamedTuple
 
-from ...emulator.faults import Fault, FaultKind
-from ...topologies.ring import KHopRing, fibre
-from .script import Event, Standing, Step, burst, undoing
+from hbdlab.experiments.check.script import Event, Standing, Step, burst, undoing
+from hbdlab.topologies.faults import Fault, FaultKind
+from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.nodes import fibre
 
 RINGS: tuple[dict[str, Any], ...] = (
     {"cluster": {"nodes": 8, "k": 2}, "job": {"tp": 8, "groups": 3, "dp": 3}},

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 
-from .script import Standing, Step, burst, tidied
+from hbdlab.experiments.check.script import Standing, Step, burst, tidied
 
 Attempt = Callable[[list[Step]], list[Step] | None]
 """Plays steps from a fresh start. If they fail in the way sought, it gives them up to the one that failed."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ...topologies.errors import InputError
+from hbdlab.core.errors import InputError
 
 _USUAL_NAMES = ("app.py", "controller.py", "main.py")
 _SOURCE_BYTES = 1 << 20

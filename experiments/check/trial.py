@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from ...controllers.dp import cross_tor_share, dp_layout
-from ...emulator.events import OpenFlowMessage
-from ...emulator.switch.rig import MemoryRig
-from ...topologies.cluster import Cluster
-from ...topologies.errors import ExperimentError
-from ...topologies.ring import Group, node_name
-from .invariants import Snapshot, Violation, group_names
-from .options import DISTURBANCE, Options
-from .script import Step
+from hbdlab.controllers.placement.dp_layout import cross_tor_share, dp_layout
+from hbdlab.core.errors import ExperimentError
+from hbdlab.emulator.control.rig import MemoryRig
+from hbdlab.emulator.events import OpenFlowMessage
+from hbdlab.experiments.check.invariants import Snapshot, Violation, group_names
+from hbdlab.experiments.check.options import DISTURBANCE, Options
+from hbdlab.experiments.check.script import Step
+from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.nodes import Group, node_name
 
 _HARMLESS = ("disconnect", "duplicate", "lag")
 """Kinds of fault that call for no rewiring."""

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import yaml
 
-from ..files import write_file, write_json
+from hbdlab.core.files import write_file, write_json
 
 Result = Mapping[str, Any]
 _MOST_STEPS = 20

@@ -17,13 +17,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
-from ...emulator.spec import ControllerSpec
-from ...topologies.errors import ExperimentError, HbdlabError
-from .options import Options
-from .result import result_document, unexamined
+from hbdlab.core.errors import ExperimentError, HbdlabError
+from hbdlab.emulator.spec import ControllerSpec
+from hbdlab.experiments.check.options import Options
+from hbdlab.experiments.check.result import result_document, unexamined
 
 if TYPE_CHECKING:
-    from .examination import Plan
+    from hbdlab.experiments.check.examination import Plan
 
 _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 24, 38
 _CAP_DAC_OVERRIDE = 1
@@ -127,7 +127,7 @@ class _Watchdog(threading.Thread):
 def _enter_sandbox() -> None:
     import ctypes
 
-    from ...emulator.packet.namespaces import isolate
+    from hbdlab.emulator.packet.sandbox.namespaces import isolate
 
     isolate()
     # What starts from here has no power to undo the walls or raise its limits. Under sudo it must still read its app.
@@ -149,7 +149,7 @@ def _serve(walls: str, out: BinaryIO) -> None:
         except OSError as error:
             send("forbidden", error.strerror)
             return
-    from .examination import Examination
+    from hbdlab.experiments.check.examination import Examination
 
     task, folder = pickle.load(sys.stdin.buffer)
     examination = Examination(task.controller, task.plans, task.options, lambda *counts: send("progress", counts))

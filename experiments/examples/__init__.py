@@ -5,7 +5,7 @@ A file that an example needs lies beside it, named like ``rolling-nics.policies.
 
 from pathlib import Path
 
-from ...topologies.errors import InputError, suggest
+from hbdlab.core.errors import InputError, suggest
 
 _FOLDER = Path(__file__).parent
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from ...topologies.errors import InputError
-from ..files import write_file
-from .page import render
-from .saved import read_run
+from hbdlab.core.errors import InputError
+from hbdlab.core.files import write_file
+from hbdlab.experiments.report.page import render
+from hbdlab.experiments.report.saved import read_run
 
 __all__ = ["write_report"]
 

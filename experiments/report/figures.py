@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from statistics import median
 from typing import Any, NamedTuple
 
-from .saved import SavedRun
+from hbdlab.experiments.report.saved import SavedRun
 
 ABSENT = "\N{EN DASH}"
 _DECIMAL = ("", "k", "M", "G", "T", "P", "E")

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from ...emulator.events import Record
-from ...emulator.faults import Fault, Health
-from ...topologies.cluster import Cluster
-from ...topologies.ring import fibre, node_name
+from hbdlab.emulator.events import Record
+from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.health import Health
+from hbdlab.topologies.nodes import fibre, node_name
 
 Marks = dict[str, str | float | None]
 """By the part's name (``n1``, ``n1-n2``, ``tor0``, ``tor0-agg1``): its trouble, the share of its rate that a slowed
@@ -25,10 +26,13 @@ def marks_of_faults(cluster: Cluster, injections: list[Record]) -> Iterator[Mark
             node_name(node): _trouble(node, health, stranded) for node in (*fault.nodes, *sorted(before ^ stranded))
         }
         for switch in fault.switches:
-            marks[switch] = "dead" if switch in health.dead_switches else health.slowed.get(switch)
+            marks[switch] = "dead" if switch in health.dead_switches else health.slow_in_the_dcn.get(switch)
         if link := fault.fibre or fault.uplink:
             cut = link in health.cut or link in health.cut_uplinks
-            marks["-".join(fault.targets)] = "cut" if cut else health.slowed.get(link)
+            share = (
+                health.slow_fibres.get(fault.fibre) if fault.fibre else health.slow_in_the_dcn.get(fault.uplink or "")
+            )
+            marks["-".join(fault.targets)] = "cut" if cut else share
         yield marks
 
 

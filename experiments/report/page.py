@@ -9,10 +9,10 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from . import series, summary, timeline
-from .figures import short
-from .markup import join, tag
-from .saved import SavedRun
+from hbdlab.core.markup import join, tag
+from hbdlab.experiments.report import series, summary, timeline
+from hbdlab.experiments.report.figures import short
+from hbdlab.experiments.report.saved import SavedRun
 
 _SCRIPTS = ("dom.js", "replay.js", "ring.js", "overview.js", "tree.js", "throughput.js", "recovery.js", "player.js")
 

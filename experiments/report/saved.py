@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from ...emulator.events import Event, LinkLoads, Record
-from ...topologies.cluster import Cluster
-from ...topologies.errors import InputError
-from ..files import read_text
-from ..result import FORMAT, by_name
-from ..scenario import Scenario, load_scenario
+from hbdlab.core.errors import InputError
+from hbdlab.core.files import read_text
+from hbdlab.emulator.events import Event, LinkLoads, Record
+from hbdlab.experiments.result.summary import FORMAT, by_name
+from hbdlab.experiments.scenario import Scenario, load_scenario
+from hbdlab.topologies.cluster import Cluster
 
 _MAX_BYTES = 1 << 30
 

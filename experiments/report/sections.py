@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .figures import flattened, in_words, quantity, title_of, unit_of
-from .markup import Html, join, table, tag
+from hbdlab.core.markup import Html, join, table, tag
+from hbdlab.experiments.report.figures import flattened, in_words, quantity, title_of, unit_of
 
 
 def section(name: str, content: Mapping[str, Any] | list[Any]) -> Html:

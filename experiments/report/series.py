@@ -5,9 +5,9 @@ from itertools import accumulate, pairwise
 from math import ceil, inf
 from typing import Any
 
-from ...emulator.events import Record
-from ..result import median_of
-from .saved import SavedRun
+from hbdlab.emulator.events import Record
+from hbdlab.experiments.report.saved import SavedRun
+from hbdlab.experiments.result.summary import median_of
 
 CHART_POINTS = 500
 MAX_LOADS = 200_000

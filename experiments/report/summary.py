@@ -6,10 +6,10 @@ from typing import Any
 
 import yaml
 
-from .figures import ABSENT, Figure, flattened, headline, in_words, quantity, short, title_of
-from .markup import MAX_ROWS, Html, join, table, tag
-from .saved import SavedRun
-from .sections import records, section
+from hbdlab.core.markup import MAX_ROWS, Html, join, table, tag
+from hbdlab.experiments.report.figures import ABSENT, Figure, flattened, headline, in_words, quantity, short, title_of
+from hbdlab.experiments.report.saved import SavedRun
+from hbdlab.experiments.report.sections import records, section
 
 LETTERS = "AB"
 _SHOWN_ELSEWHERE = ("scenario", "tp", "dp", "initial_groups", "groups", "recoveries", "warnings")

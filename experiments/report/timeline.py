@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from typing import Any
 
-from ...emulator.events import Record
-from .figures import short
-from .marks import Marks, marks_of_faults
-from .saved import SavedRun
+from hbdlab.emulator.events import Record
+from hbdlab.experiments.report.figures import short
+from hbdlab.experiments.report.marks import Marks, marks_of_faults
+from hbdlab.experiments.report.saved import SavedRun
 
 PHASES = {
     "detect_ms": ("detected", "the controller is told"),

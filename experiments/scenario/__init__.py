@@ -7,12 +7,12 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from ...topologies.errors import InputError
-from ..examples import find_scenario
-from .faults import fault_document
-from .model import Scenario, to_spec
-from .section import validated
-from .text import parse_documents, read_document
+from hbdlab.core.errors import InputError
+from hbdlab.experiments.examples import find_scenario
+from hbdlab.experiments.scenario.faults import fault_document
+from hbdlab.experiments.scenario.model import Scenario, to_spec
+from hbdlab.experiments.scenario.section import validated
+from hbdlab.experiments.scenario.text import parse_documents, read_document
 
 __all__ = ["Scenario", "fault_document", "load_scenario", "to_spec"]
 

@@ -12,12 +12,23 @@ from pydantic import (
     model_validator,
 )
 
-from ...emulator.data.spec import DataSpec, Loader, ServerFault, server_name
-from ...emulator.spec import RunSpec
-from ...topologies.errors import InputError
-from .faults import Names
-from .section import KeyedError, Number, Rate, Section, Size, Time, Whole, Word, at_key, listed
-from .units import format_size
+from hbdlab.core.errors import InputError
+from hbdlab.core.units import format_size
+from hbdlab.emulator.data.spec import DataSpec, Loader, ServerFault, server_name
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.experiments.scenario.faults import Names
+from hbdlab.experiments.scenario.section import (
+    KeyedError,
+    Number,
+    Rate,
+    Section,
+    Size,
+    Time,
+    Whole,
+    Word,
+    at_key,
+    listed,
+)
 
 MAX_SERVERS = 100
 _STRIPED_SERVERS = 4

@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from ...emulator.faults import Fault, FaultKind
-from ...topologies.cluster import Cluster
-from ...topologies.errors import InputError
-from ...topologies.ring import fibre, node_name
-from .section import KeyedError, Section, Share, Time, Word, at_key, listed
-from .units import format_time
+from hbdlab.core.errors import InputError
+from hbdlab.core.units import format_time
+from hbdlab.experiments.scenario.section import KeyedError, Section, Share, Time, Word, at_key, listed
+from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.faults import Fault, FaultKind
+from hbdlab.topologies.nodes import fibre, node_name
 
 _KINDS: tuple[FaultKind, ...] = get_args(FaultKind)
 

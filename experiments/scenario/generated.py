@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from ...emulator.faults import Fault
-from ...topologies.cluster import Cluster
-from ...topologies.errors import InputError
-from .section import File, KeyedError, Number, Section, Time, Whole, Word, at_key, listed
+from hbdlab.core.errors import InputError
+from hbdlab.experiments.scenario.section import File, KeyedError, Number, Section, Time, Whole, Word, at_key, listed
+from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.faults import Fault
 
 if TYPE_CHECKING:
-    from ..trace_layout import Layout
+    from hbdlab.experiments.traces.layout import Layout
 
 MAX_FAULTS = 100_000
 DAY_S = 86_400
@@ -134,9 +134,9 @@ class TraceReplay(Section):
     def _layout(self, cluster: Cluster, seed: int) -> Layout:
         from numpy.random import default_rng
 
-        from ..trace import read_trace
-        from ..trace_layout import Layout
-        from ..trace_synthetic import SERVERS, synthetic_trace
+        from hbdlab.experiments.traces.fault_trace import read_trace
+        from hbdlab.experiments.traces.layout import Layout
+        from hbdlab.experiments.traces.synthetic import SERVERS, synthetic_trace
 
         if self.file is None and self.trace_start is not None:
             raise KeyedError("trace_start", "a synthetic trace has no dates; add file, or remove this key")

@@ -5,20 +5,31 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from ...controllers.placement import resolve_placement
-from ...emulator.collectives import Collective
-from ...emulator.faults import Fault
-from ...emulator.spec import Job, RunSpec
-from ...topologies.cluster import Cluster, Demand
-from ...topologies.errors import InputError
-from ...topologies.fattree import FatTree
-from ...topologies.ring import STANDARD_HOPS, KHopRing
-from .data import DataSection
-from .faults import FaultEntry
-from .generated import RandomFaults, TraceReplay
-from .nics import NicsSection
-from .section import KeyedError, Number, Rate, Section, Size, Time, Whole, Word, at_key, folder_of
-from .units import parse_number
+from hbdlab.controllers.placement import resolve_placement
+from hbdlab.core.errors import InputError
+from hbdlab.core.units import parse_number
+from hbdlab.emulator.spec import Job, RunSpec
+from hbdlab.emulator.workloads.collectives import Collective
+from hbdlab.experiments.scenario.data import DataSection
+from hbdlab.experiments.scenario.faults import FaultEntry
+from hbdlab.experiments.scenario.generated import RandomFaults, TraceReplay
+from hbdlab.experiments.scenario.nics import NicsSection
+from hbdlab.experiments.scenario.section import (
+    KeyedError,
+    Number,
+    Rate,
+    Section,
+    Size,
+    Time,
+    Whole,
+    Word,
+    at_key,
+    folder_of,
+)
+from hbdlab.topologies.cluster import Cluster, Demand
+from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.hbd.khop import STANDARD_HOPS, KHopRing
 
 MAX_NODES = 1 << 20
 Count = Annotated[Whole, Field(ge=1)]

@@ -17,8 +17,8 @@ from pydantic import (
     model_validator,
 )
 
-from ...topologies.errors import InputError, suggest
-from . import units
+from hbdlab.core import units
+from hbdlab.core.errors import InputError, suggest
 
 
 def _whole(value: object) -> int:

@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 
 import yaml
 
-from ...topologies.errors import InputError
-from ..files import read_text
+from hbdlab.core.errors import InputError
+from hbdlab.core.files import read_text
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 20

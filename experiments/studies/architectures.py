@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ...topologies.errors import InputError, suggest
-from ...topologies.plugins import load_function, split_reference
-from ...topologies.rivals import ARCHITECTURES, Architecture, Counts, FaultStates, Reach
+from hbdlab.core.errors import InputError, suggest
+from hbdlab.core.plugins import load_function, split_reference
+from hbdlab.topologies.hbd.rivals import ARCHITECTURES, Architecture, Counts, FaultStates, Reach
 
 
 @dataclass(frozen=True)

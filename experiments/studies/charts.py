@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from ..figures import PALETTE, new_figure, plain
-from .study import Row
+from hbdlab.core.plotting import PALETTE, new_figure, plain
+from hbdlab.experiments.studies.study import Row
 
 _COLOURS = (*PALETTE, "#888888", "#AAAAAA", "#CCCCCC", "#882255", "#332288", "#44AA99")
 """Enough for every built-in architecture and three more."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .study import Column, Row
+from hbdlab.experiments.studies.study import Column, Row
 
 _MATCH, _LEVEL, _FAR = 0.03, 0.1, 3
 _LITTLE_WASTE, _LITTLE_TRAFFIC, _FLAT = 0.01, 0.001, 0.005

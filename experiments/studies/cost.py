@@ -6,15 +6,15 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from ...topologies.rivals import ARCHITECTURES
-from ..figures import plain
-from ..statistics import estimate
-from .architectures import choose
-from .charts import curve, label, legend, look, panels
-from .parts import BUNDLED, Bill, parts_rows, read_parts
-from .study import Column, Row, Study
-from .waste import Comparison
-from .waste_plots import style_index
+from hbdlab.core.confidence import estimate
+from hbdlab.core.plotting import plain
+from hbdlab.experiments.studies.architectures import choose
+from hbdlab.experiments.studies.charts import curve, label, legend, look, panels
+from hbdlab.experiments.studies.parts import BUNDLED, Bill, parts_rows, read_parts
+from hbdlab.experiments.studies.study import Column, Row, Study
+from hbdlab.experiments.studies.waste import Comparison
+from hbdlab.experiments.studies.waste_plots import style_index
+from hbdlab.topologies.hbd.rivals import ARCHITECTURES
 
 _BASELINE = "khop-2"
 _SWEEP = tuple(step / 100 for step in range(31))

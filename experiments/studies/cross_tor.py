@@ -9,16 +9,17 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...controllers.dp import cross_tor_share, dp_layout, listed_layout
-from ...controllers.placement import place, resolve_placement
-from ...topologies.cluster import Cluster, Damage, Demand
-from ...topologies.errors import InputError
-from ...topologies.fattree import FatTree
-from ...topologies.ring import STANDARD_HOPS, KHopRing
-from ..scenario.model import MAX_NODES
-from ..statistics import estimate
-from .architectures import check_sizes
-from .study import Column, Row, Study
+from hbdlab.controllers.placement import place, resolve_placement
+from hbdlab.controllers.placement.dp_layout import cross_tor_share, dp_layout, listed_layout
+from hbdlab.core.confidence import estimate
+from hbdlab.core.errors import InputError
+from hbdlab.experiments.scenario.model import MAX_NODES
+from hbdlab.experiments.studies.architectures import check_sizes
+from hbdlab.experiments.studies.study import Column, Row, Study
+from hbdlab.topologies.cluster import Cluster, Demand
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.hbd.khop import STANDARD_HOPS, KHopRing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -170,7 +171,7 @@ def _caption(row: Row, keys: Sequence[str]) -> str:
 
 def _plot(rows: Sequence[Row], varied: Sequence[str]) -> Figure:
     """Against the fault ratio; or, if there is only one, against the first setting that has several values."""
-    from . import charts
+    from hbdlab.experiments.studies import charts
 
     x, x_name = "fault_ratio", "faulty nodes"
     if varied and len({row[x] for row in rows}) == 1:

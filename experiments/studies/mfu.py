@@ -6,11 +6,11 @@ from itertools import product
 
 from matplotlib.figure import Figure
 
-from ...topologies.errors import InputError
-from .charts import curve, label, legend, look, panels
-from .study import Column, Row, Study
-from .training_step import Hardware, Plan, Step, training_step
-from .transformer import LLAMA, Transformer
+from hbdlab.core.errors import InputError
+from hbdlab.experiments.studies.charts import curve, label, legend, look, panels
+from hbdlab.experiments.studies.study import Column, Row, Study
+from hbdlab.experiments.studies.training_step import Hardware, Plan, Step, training_step
+from hbdlab.experiments.studies.transformer import LLAMA, Transformer
 
 GPUS = (1024, 2048, 4096, 8192, 16_384, 32_768, 65_536, 131_072)
 _DGX_GPUS = 8

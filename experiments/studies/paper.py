@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from ..trace_layout import Layout
-from . import claims, waste
-from .architectures import choose
-from .charts import label, look, panels
-from .cost import cost_study
-from .cross_tor import Grid, cross_tor
-from .mfu import GPUS, Limits, mfu_study
-from .paper_page import render_page
-from .study import Column, Row, Study
-from .trace_summary import trace_study
-from .training_step import Hardware
-from .transformer import GPT_MOE, LLAMA
+from hbdlab.experiments.studies import claims, waste
+from hbdlab.experiments.studies.architectures import choose
+from hbdlab.experiments.studies.charts import label, look, panels
+from hbdlab.experiments.studies.cost import cost_study
+from hbdlab.experiments.studies.cross_tor import Grid, cross_tor
+from hbdlab.experiments.studies.mfu import GPUS, Limits, mfu_study
+from hbdlab.experiments.studies.paper_page import render_page
+from hbdlab.experiments.studies.study import Column, Row, Study
+from hbdlab.experiments.studies.trace_summary import trace_study
+from hbdlab.experiments.studies.training_step import Hardware
+from hbdlab.experiments.studies.transformer import GPT_MOE, LLAMA
+from hbdlab.experiments.traces.layout import Layout
 
 GPUS_PER_NODE = 4
 _PLACEMENTS = ("greedy", "paper", "orchestrated")

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ...topologies.errors import InputError
-from ..files import read_text
-from ..tables import Record, column_name, read_csv, read_numbers
-from .study import Row
+from hbdlab.core.errors import InputError
+from hbdlab.core.files import read_text
+from hbdlab.core.saved_tables import Record, column_name, read_csv, read_numbers
+from hbdlab.experiments.studies.study import Row
 
 BUNDLED = Path(__file__).with_name("parts.csv")
 _REQUIRED = ("architecture", "gpus", "gbyte_s", "part", "count", "usd")

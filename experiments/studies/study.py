@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ... import __version__
-from ..files import write_csv, write_file, write_json, writing
+from hbdlab import __version__
+from hbdlab.core.files import write_csv, write_file, write_json, writing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -82,7 +82,7 @@ def study_files(study: Study, folder: Path, plot_formats: Sequence[str]) -> list
 
 def write_study(study: Study, folder: Path, plot_formats: Sequence[str] = ("png",)) -> None:
     """Write the rows as CSV and JSON, and the plot in each format."""
-    from ..figures import save_figure
+    from hbdlab.core.plotting import save_figure
 
     with writing(folder):
         folder.mkdir(exist_ok=True)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..trace import Trace
-from ..trace_layout import Outage, Timeline
-from .charts import label, look, panels
-from .study import Column, Row, Study
+from hbdlab.experiments.studies.charts import label, look, panels
+from hbdlab.experiments.studies.study import Column, Row, Study
+from hbdlab.experiments.traces.fault_trace import Trace
+from hbdlab.experiments.traces.layout import Outage, Timeline
 
 _COLUMNS = (
     Column("trace", "trace"),

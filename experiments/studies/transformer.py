@@ -7,9 +7,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from ...topologies.errors import InputError, suggest
-from ..scenario.text import read_document
-from ..scenario.units import parse_number, parse_share
+from hbdlab.core.errors import InputError, suggest
+from hbdlab.core.units import parse_number, parse_share
+from hbdlab.experiments.scenario.text import read_document
 
 Size = Annotated[int, BeforeValidator(parse_number), Field(ge=1, le=10**8)]
 

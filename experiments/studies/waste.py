@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...topologies.rivals import Architecture, Counts, FaultStates, KHop
-from ..statistics import Estimate, estimate, proportion
-from ..trace_layout import Layout, Outage, Timeline, states_at_once
-from .architectures import check_sizes
-from .study import Column, Row, Study
-from .waste_plots import plot_against_faults, plot_over_time
+from hbdlab.core.confidence import Estimate, estimate, proportion
+from hbdlab.experiments.studies.architectures import check_sizes
+from hbdlab.experiments.studies.study import Column, Row, Study
+from hbdlab.experiments.studies.waste_plots import plot_against_faults, plot_over_time
+from hbdlab.experiments.traces.layout import Layout, Outage, Timeline, states_at_once
+from hbdlab.topologies.hbd.rivals import Architecture, Counts, FaultStates, KHop
 
 SHARE = (0.0, 1.0)
 FAULT_RATIOS = (0.0, 0.01, 0.02, 0.05, 0.1)

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...topologies.rivals import ARCHITECTURES
-from ..figures import plain
-from .charts import curve, label, legend, look, panels
-from .study import Row
+from hbdlab.core.plotting import plain
+from hbdlab.experiments.studies.charts import curve, label, legend, look, panels
+from hbdlab.experiments.studies.study import Row
+from hbdlab.topologies.hbd.rivals import ARCHITECTURES
 
 _ALIKE = ("sip-ring", "tpuv3", "dojo")
 """One rule gives the waste of all three, so one line stands for them."""

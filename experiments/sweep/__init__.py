@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...topologies.errors import InputError, suggest
+from hbdlab.core.errors import InputError, suggest
 
 if TYPE_CHECKING:
-    from .grid import Source, Vary
-    from .plan import Progress
+    from hbdlab.experiments.sweep.grid import Source, Vary
+    from hbdlab.experiments.sweep.plan import Progress
 
 __all__ = ["sweep"]
 
@@ -39,10 +39,10 @@ def sweep(
     ``vary`` is like ``{"cluster.k": [2, 3]}``. A run that fails is listed under ``failed``, and the others go on.
     With ``out``, the CSV and a plot of the figures in ``show`` are written there, and the same call resumes.
     """
-    from ..engines import controller_spec
-    from ..files import PLOT_FORMATS
-    from .grid import make_points, read_axes
-    from .plan import Plan
+    from hbdlab.core.files import PLOT_FORMATS
+    from hbdlab.experiments.run.engines import controller_spec
+    from hbdlab.experiments.sweep.grid import make_points, read_axes
+    from hbdlab.experiments.sweep.plan import Plan
 
     show, plot, settings = ([given] if isinstance(given, str) else list(given) for given in (show, plot, settings))
     for suffix in plot:

@@ -5,8 +5,8 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any
 
-from ...topologies.errors import ExperimentError, InputError, MachineError
-from .task import Outcome, Task, carry_out, failure
+from hbdlab.core.errors import ExperimentError, InputError, MachineError
+from hbdlab.experiments.sweep.task import Outcome, Task, carry_out, failure
 
 CONNECT_S = 10
 

@@ -10,10 +10,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ...topologies.errors import InputError, suggest
-from ..engines import ENGINES
-from ..scenario import Scenario, load_scenario
-from ..scenario.text import parse_documents
+from hbdlab.core.errors import InputError, suggest
+from hbdlab.experiments.run.engines import ENGINES
+from hbdlab.experiments.scenario import Scenario, load_scenario
+from hbdlab.experiments.scenario.text import parse_documents
 
 MAX_RUNS = 20_000
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ...topologies.errors import InputError
-from ..files import output_folder, write_file, writing
+from hbdlab.core.errors import InputError
+from hbdlab.core.files import output_folder, write_file, writing
 
 NAME = "runs.jsonl"
 

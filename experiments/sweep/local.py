@@ -14,8 +14,8 @@ from contextlib import suppress
 from queue import SimpleQueue
 from threading import Lock
 
-from ...topologies.errors import ExperimentError
-from .task import Outcome, Task, failure
+from hbdlab.core.errors import ExperimentError
+from hbdlab.experiments.sweep.task import Outcome, Task, failure
 
 
 def cores() -> int:

@@ -5,15 +5,15 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from ... import __version__
-from ...topologies.errors import InputError, MachineError, suggest
-from ..files import PLOT_FORMATS, write_csv, write_json, writing
-from . import table
-from .cluster import connect, on_a_cluster
-from .grid import Point
-from .journal import Journal
-from .local import cores, on_this_machine
-from .task import Task, failure, fingerprint, make_task
+from hbdlab import __version__
+from hbdlab.core.errors import InputError, MachineError, suggest
+from hbdlab.core.files import PLOT_FORMATS, write_csv, write_json, writing
+from hbdlab.experiments.sweep import table
+from hbdlab.experiments.sweep.cluster import connect, on_a_cluster
+from hbdlab.experiments.sweep.grid import Point
+from hbdlab.experiments.sweep.journal import Journal
+from hbdlab.experiments.sweep.local import cores, on_this_machine
+from hbdlab.experiments.sweep.task import Task, failure, fingerprint, make_task
 
 Progress = Callable[[int, int, int], None]
 """Is told how many runs have ended, how many of those failed, and how many there are."""
@@ -94,8 +94,8 @@ class Plan:
         }
 
     def write(self, folder: Path, figures: Sequence[str], formats: Sequence[str]) -> None:
-        from ..figures import save_figure
-        from .plot import plot_sweep
+        from hbdlab.core.plotting import save_figure
+        from hbdlab.experiments.sweep.plot import plot_sweep
 
         document = self.document()
         write_csv(folder / "sweep.csv", document["rows"])

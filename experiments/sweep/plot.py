@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
-from ..figures import plain
-from ..studies.charts import label, legend, look, panels
-from ..studies.study import Row
-from .grid import Point
-from .table import HEADLINES, is_share
+from hbdlab.core.plotting import plain
+from hbdlab.experiments.studies.charts import label, legend, look, panels
+from hbdlab.experiments.studies.study import Row
+from hbdlab.experiments.sweep.grid import Point
+from hbdlab.experiments.sweep.table import HEADLINES, is_share
 
 _MOST_TICKS = 10
 _MOST_IN_LEGEND = 24

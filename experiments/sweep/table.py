@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..statistics import estimate
-from ..studies.study import Row
-from .grid import Point
+from hbdlab.core.confidence import estimate
+from hbdlab.experiments.studies.study import Row
+from hbdlab.experiments.sweep.grid import Point
 
 HEADLINES = {
     "step_s": "median step (s)",

@@ -9,8 +9,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from ... import __version__
-from ...topologies.errors import HbdlabError, MachineError
+from hbdlab import __version__
+from hbdlab.core.errors import HbdlabError, MachineError
 
 Task = dict[str, Any]
 """``scenario``, the ``options`` of ``run``, the digests of the ``files`` that they name, and the ``version``."""
@@ -34,7 +34,7 @@ def failure(error: HbdlabError) -> Outcome:
 
 
 def carry_out(task: Task) -> Outcome:
-    from ..runner import run
+    from hbdlab.experiments.run.runner import run
 
     try:
         _check_this_machine(task)

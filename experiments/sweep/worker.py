@@ -12,7 +12,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import TextIO
 
-from .task import Task, carry_out
+from hbdlab.experiments.sweep.task import Task, carry_out
 
 _TIDY_UP_S = 5.0
 

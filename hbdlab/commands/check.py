@@ -7,9 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..experiments.check.options import Options
-from ..topologies.errors import InputError
-from .common import (
+from hbdlab.commands.common import (
     ControllerCommandOption,
     FrameworkOption,
     JsonOption,
@@ -20,6 +18,8 @@ from .common import (
     print_json,
     print_table,
 )
+from hbdlab.core.errors import InputError
+from hbdlab.experiments.check.options import Options
 
 
 def command(
@@ -48,9 +48,9 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Find a controller's bug, shrink it and explain it. Needs no root and no Mininet."""
-    from ..experiments.check import check
-    from ..experiments.check.verdict import as_junit, as_text, save
-    from ..experiments.files import output_folder, write_file
+    from hbdlab.core.files import output_folder, write_file
+    from hbdlab.experiments.check import check
+    from hbdlab.experiments.check.verdict import as_junit, as_text, save
 
     if app is None and controller_command is None:
         raise InputError("there is no controller to check; give APP.py, a folder, builtin or --controller-command")
@@ -104,7 +104,7 @@ def command(
 
 
 def _seconds(text: str) -> float:
-    from ..experiments.scenario.units import parse_time
+    from hbdlab.core.units import parse_time
 
     with suppress(ValueError):
         return float(text)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
-from .table import table_lines
+from hbdlab.commands.table import table_lines
 
 ScenarioArgument = Annotated[str, typer.Argument(help="A YAML or JSON file, or the name of a bundled example.")]
 SetOption = Annotated[

@@ -2,13 +2,13 @@
 
 from dataclasses import asdict
 
-from ..topologies.errors import MachineError
-from .common import JsonOption, console, print_json
+from hbdlab.commands.common import JsonOption, console, print_json
+from hbdlab.core.errors import MachineError
 
 
 def command(as_json: JsonOption = False) -> None:
     """Start a tiny lab, and say what this machine lacks."""
-    from ..experiments.doctor import examine
+    from hbdlab.experiments.run.doctor import examine
 
     out, findings = console(), []
     for finding in examine():

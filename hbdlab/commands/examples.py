@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from ..topologies.errors import InputError, suggest
-from .common import JsonOption, console, print_json
+from hbdlab.commands.common import JsonOption, console, print_json
+from hbdlab.core.errors import InputError, suggest
 
 
 def command(
@@ -20,8 +20,8 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """List the bundled scenarios and lessons, or copy one out to work on it."""
-    from ..experiments.examples import example_files, examples
-    from ..experiments.lessons import lesson_files, lessons
+    from hbdlab.experiments.examples import example_files, examples
+    from hbdlab.experiments.lessons import lesson_files, lessons
 
     if name is None:
         _list({"examples": examples(), "lessons": lessons()}, as_json)
@@ -54,7 +54,7 @@ def _list(kinds: dict[str, dict[str, str]], as_json: bool) -> None:
 
 
 def _copy(files: list[Path], folder: Path, overwrite: bool) -> list[Path]:
-    from ..experiments.files import write_file
+    from hbdlab.core.files import write_file
 
     copies = {folder / file.name: file.read_bytes() for file in files}
     try:

@@ -6,8 +6,8 @@ from typing import Any
 
 import typer
 
-from ..topologies.errors import InputError
-from .common import JsonOption, ScenarioArgument, SetOption, console, print_json, print_table
+from hbdlab.commands.common import JsonOption, ScenarioArgument, SetOption, console, print_json, print_table
+from hbdlab.core.errors import InputError
 
 Record = Mapping[str, Any]
 _print_some = partial(print_table, most=64, rest="with --json")
@@ -18,9 +18,9 @@ command = typer.Typer(help="Declarative RDMA interfaces: SR-IOV policies on the 
 @command.command("plan")
 def plan_command(scenario: ScenarioArgument, settings: SetOption = None, as_json: JsonOption = False) -> None:
     """Show each node's resulting state, what would drain or reboot, and in what order. Needs no root."""
-    from ..emulator.nics.plan import plan
-    from ..experiments.scenario import load_scenario, to_spec
-    from ..experiments.scenario.section import at_key
+    from hbdlab.emulator.nics.plan import plan
+    from hbdlab.experiments.scenario import load_scenario, to_spec
+    from hbdlab.experiments.scenario.section import at_key
 
     loaded = load_scenario(scenario, settings or ())
     if loaded.nics is None:

@@ -8,11 +8,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..topologies.errors import ExperimentError, InputError
-from .common import JsonOption, OverwriteOption, ScenarioArgument, SetOption, console, print_json, print_table
+from hbdlab.commands.common import (
+    JsonOption,
+    OverwriteOption,
+    ScenarioArgument,
+    SetOption,
+    console,
+    print_json,
+    print_table,
+)
+from hbdlab.core.errors import ExperimentError, InputError
 
 if TYPE_CHECKING:
-    from ..experiments.placing import Placement
+    from hbdlab.experiments.place.placing import Placement
 
 _MOST_ROWS = 64
 
@@ -37,14 +45,14 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Print, draw and export where a scenario's TP groups go."""
-    from ..controllers.placement import PLACEMENTS
-    from ..experiments import hostfile as export
-    from ..experiments.files import PLOT_FORMATS
-    from ..experiments.placing import beside_built_ins, plan
-    from ..experiments.scenario import load_scenario
-    from ..experiments.scenario.section import at_key
-    from ..experiments.typed_damage import NodeReader
-    from ..topologies.cluster import Damage
+    from hbdlab.controllers.placement import PLACEMENTS
+    from hbdlab.core.files import PLOT_FORMATS
+    from hbdlab.experiments.place import hostfile as export
+    from hbdlab.experiments.place.placing import beside_built_ins, plan
+    from hbdlab.experiments.scenario import load_scenario
+    from hbdlab.experiments.scenario.section import at_key
+    from hbdlab.experiments.scenario.typed_damage import NodeReader
+    from hbdlab.topologies.damage import Damage
 
     if hostfile_format and not hostfile:
         raise InputError("--hostfile-format: there is no file to write; add --hostfile FILE")
@@ -73,8 +81,8 @@ def command(
         export.write_hostfile(hostfile, chosen, launcher, real_names)
         remarks.append(f"Wrote {hostfile}: {len(chosen.groups) * demand.tp:,} ranks for {launcher}")
     if plot:
-        from ..experiments.figures import save_figure
-        from ..experiments.placement_map import plot_placements
+        from hbdlab.core.plotting import save_figure
+        from hbdlab.experiments.place.rack_map import plot_placements
 
         save_figure(plot_placements(drawn), plot)
         remarks.append(f"Wrote {plot}")
@@ -110,7 +118,7 @@ def _check_outputs(outputs: dict[str, Path | None], inputs: Sequence[Path], over
 
 
 def _show(chosen: Placement, drawn: Sequence[Placement], compared: Sequence[Placement]) -> None:
-    from ..experiments.placement_map import KEY, text_map
+    from hbdlab.experiments.place.rack_map import KEY, text_map
 
     out = console()
     for placement in drawn:
@@ -131,7 +139,7 @@ def _show(chosen: Placement, drawn: Sequence[Placement], compared: Sequence[Plac
 
 
 def _show_groups(placement: Placement) -> None:
-    from ..topologies.ring import node_name
+    from hbdlab.topologies.nodes import node_name
 
     layout, tp = placement.layout, placement.demand.tp
     members = [(number, member) for number, dp_set in enumerate(layout.sets) for member in dp_set]

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from ..topologies.errors import InputError
-from .common import JsonOption, OverwriteOption, console, print_json
+from hbdlab.commands.common import JsonOption, OverwriteOption, console, print_json
+from hbdlab.core.errors import InputError
 
 
 def command(
@@ -19,7 +19,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Write one HTML file that replays a run, or compares two."""
-    from ..experiments.report import write_report
+    from hbdlab.experiments.report import write_report
 
     if out is not None:
         _check_destination(out, overwrite)

@@ -8,8 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ..topologies.errors import INTERRUPTED, ExperimentError
-from .common import (
+from hbdlab.commands.common import (
     ControllerCommandOption,
     FrameworkOption,
     JsonOption,
@@ -20,6 +19,7 @@ from .common import (
     console,
     print_json,
 )
+from hbdlab.core.errors import INTERRUPTED, ExperimentError
 
 
 def command(
@@ -44,10 +44,10 @@ def command(
 ) -> None:
     """Run a scenario: a cluster, a job and its faults."""
     launched = time.monotonic() - time.process_time()  # so far this process has only been starting
-    from ..experiments.files import output_folder
-    from ..experiments.runner import Run
-    from ..experiments.scenario import load_scenario
-    from .run_output import print_heading, print_result, progress
+    from hbdlab.commands.run_output import print_heading, print_result, progress
+    from hbdlab.core.files import output_folder
+    from hbdlab.experiments.run.runner import Run
+    from hbdlab.experiments.scenario import load_scenario
 
     links = [link.strip() for given in pcap or () for link in given.split(",")]
     loaded = load_scenario(scenario, settings or ())

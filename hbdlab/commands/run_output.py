@@ -8,12 +8,12 @@ from typing import Any
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from ..emulator.events import Record
-from ..emulator.spec import RunSpec
-from ..experiments.result import bandwidth, by_name, median_of
-from ..experiments.runner import Run
-from ..experiments.scenario.units import format_rate, format_size
-from .common import console, print_table
+from hbdlab.commands.common import console, print_table
+from hbdlab.core.units import format_rate, format_size
+from hbdlab.emulator.events import Record
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.experiments.result.summary import bandwidth, by_name, median_of
+from hbdlab.experiments.run.runner import Run
 
 _MOST_ROWS = 12
 _SHOWN_APART = {"lab", "sizes", "tp", "dp", "scenario"}

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from ..topologies.errors import INTERRUPTED
-from .common import ControllerCommandOption, FrameworkOption, ScenarioArgument, SetOption, console
+from hbdlab.commands.common import ControllerCommandOption, FrameworkOption, ScenarioArgument, SetOption, console
+from hbdlab.core.errors import INTERRUPTED
 
 
 def command(
@@ -18,9 +18,9 @@ def command(
     settings: SetOption = None,
 ) -> None:
     """Open Mininet's command line on a live lab, to probe it and break it. Commands can be piped in."""
-    from ..experiments.live import left_out, prepare_live, run_shell
-    from ..experiments.scenario import load_scenario
-    from ..experiments.scenario.units import format_rate
+    from hbdlab.core.units import format_rate
+    from hbdlab.experiments.run.standing_lab import left_out, prepare_live, run_shell
+    from hbdlab.experiments.scenario import load_scenario
 
     loaded = load_scenario(scenario, settings or ())
     engine = prepare_live(loaded, datapath, controller, framework, controller_command)

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..topologies.errors import InputError
-from . import study_options as o
-from .common import JsonOption, OutOption, OverwriteOption, console
-from .study_output import Output
+from hbdlab.commands import study_options as o
+from hbdlab.commands.common import JsonOption, OutOption, OverwriteOption, console
+from hbdlab.commands.study_output import Output
+from hbdlab.core.errors import InputError
 
 if TYPE_CHECKING:
-    from ..experiments.trace import Trace
+    from hbdlab.experiments.traces.fault_trace import Trace
 
 command = typer.Typer(help="Run the paper's cluster studies, with your own assumptions.", no_args_is_help=True)
 
@@ -23,8 +23,8 @@ command = typer.Typer(help="Run the paper's cluster studies, with your own assum
 def _trace(file: Path | None, servers: int | None, start: str | None, seed: int) -> Trace:
     from numpy.random import default_rng
 
-    from ..experiments.trace import read_trace
-    from ..experiments.trace_synthetic import SERVERS, synthetic_trace
+    from hbdlab.experiments.traces.fault_trace import read_trace
+    from hbdlab.experiments.traces.synthetic import SERVERS, synthetic_trace
 
     if file:
         return read_trace(file, start)
@@ -57,9 +57,9 @@ def waste(
     as_json: JsonOption = False,
 ) -> None:
     """Healthy GPUs that no TP group can use, on each architecture."""
-    from ..experiments.studies import waste as study
-    from ..experiments.studies.architectures import choose
-    from ..experiments.trace_layout import Layout
+    from hbdlab.experiments.studies import waste as study
+    from hbdlab.experiments.studies.architectures import choose
+    from hbdlab.experiments.traces.layout import Layout
 
     if sum([fault_ratio is not None, trace is not None, synthetic]) > 1:
         raise InputError("--fault-ratio, --trace and --synthetic each say where faults come from; give one of them")
@@ -91,7 +91,7 @@ def trace(
     as_json: JsonOption = False,
 ) -> None:
     """How many of a trace's servers were down, and for how long."""
-    from ..experiments.studies.trace_summary import trace_study
+    from hbdlab.experiments.studies.trace_summary import trace_study
 
     output = Output(out, overwrite, plot, as_json, [file])
     output.deliver(trace_study(_trace(file, trace_nodes, trace_start, seed), trace_nodes))
@@ -120,7 +120,7 @@ def cross_tor(
     as_json: JsonOption = False,
 ) -> None:
     """The share of bytes that cross ToRs, under each placement."""
-    from ..experiments.studies import cross_tor as study
+    from hbdlab.experiments.studies import cross_tor as study
 
     output = Output(out, overwrite, plot, as_json)
     grid = study.Grid(
@@ -155,7 +155,7 @@ def cost(
     as_json: JsonOption = False,
 ) -> None:
     """Interconnect cost and power, and the price of the GPUs that each design wastes."""
-    from ..experiments.studies.cost import cost_study
+    from hbdlab.experiments.studies.cost import cost_study
 
     output = Output(out, overwrite, plot, as_json, [parts])
     study = cost_study(
@@ -199,9 +199,9 @@ def mfu(
     as_json: JsonOption = False,
 ) -> None:
     """Model FLOPs utilisation of the best parallel plan, against an 8-GPU DGX."""
-    from ..experiments.studies.mfu import GPUS, Limits, mfu_study
-    from ..experiments.studies.training_step import Hardware
-    from ..experiments.studies.transformer import load_model
+    from hbdlab.experiments.studies.mfu import GPUS, Limits, mfu_study
+    from hbdlab.experiments.studies.training_step import Hardware
+    from hbdlab.experiments.studies.transformer import load_model
 
     output = Output(out, overwrite, plot, as_json, [Path(model)])
     hardware = Hardware(
@@ -235,8 +235,8 @@ def paper(
     as_json: JsonOption = False,
 ) -> None:
     """Run every study, and write one page with each published claim beside our figure."""
-    from ..experiments.studies.paper import GPUS_PER_NODE, paper_study
-    from ..experiments.trace_layout import Layout
+    from hbdlab.experiments.studies.paper import GPUS_PER_NODE, paper_study
+    from hbdlab.experiments.traces.layout import Layout
 
     def progress(name: str) -> None:
         console(stderr=True).print(f"Ran {name}", style="dim")

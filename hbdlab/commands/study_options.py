@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from ..topologies.errors import InputError, suggest
+from hbdlab.core.errors import InputError, suggest
 
 T = TypeVar("T")
 MAX_NODES = 2**20
@@ -67,7 +67,7 @@ def count(word: str) -> int:
 
 
 def ratio(word: str) -> float:
-    from ..experiments.scenario.units import parse_share
+    from hbdlab.core.units import parse_share
 
     return parse_share(word)
 
@@ -79,19 +79,19 @@ def positive_ratio(word: str) -> float:
 
 
 def amount(word: str) -> float:
-    from ..experiments.scenario.units import parse_number
+    from hbdlab.core.units import parse_number
 
     return parse_number(word)
 
 
 def rate(word: str) -> float:
-    from ..experiments.scenario.units import parse_rate
+    from hbdlab.core.units import parse_rate
 
     return parse_rate(word)
 
 
 def plot_format(word: str) -> str:
-    from ..experiments.files import PLOT_FORMATS
+    from hbdlab.core.files import PLOT_FORMATS
 
     if (suffix := word.lower().lstrip(".")) not in PLOT_FORMATS:
         raise InputError(f"{word!r} is not a format (--out says where files go); {suggest(word, PLOT_FORMATS)}")

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..topologies.errors import InputError
-from .common import console, print_json, print_table
-from .study_options import plot_format, several
+from hbdlab.commands.common import console, print_json, print_table
+from hbdlab.commands.study_options import plot_format, several
+from hbdlab.core.errors import InputError
 
 if TYPE_CHECKING:
-    from ..experiments.studies.study import Study
+    from hbdlab.experiments.studies.study import Study
 
 
 class Output:
@@ -20,7 +20,7 @@ class Output:
     def __init__(
         self, out: Path | None, overwrite: bool, plot: list[str], as_json: bool, inputs: Iterable[Path | None] = ()
     ):
-        from ..experiments.files import output_folder
+        from hbdlab.core.files import output_folder
 
         self._out, self._overwrite, self._as_json = out, overwrite, as_json
         self._formats = several("--plot", plot, plot_format)
@@ -29,8 +29,8 @@ class Output:
             output_folder(out, "", overwrite=overwrite)
 
     def deliver(self, study: Study) -> None:
-        from ..experiments.files import output_folder
-        from ..experiments.studies.study import study_files, write_study
+        from hbdlab.core.files import output_folder
+        from hbdlab.experiments.studies.study import study_files, write_study
 
         folder = output_folder(self._out, f"study-{study.name}", overwrite=self._overwrite)
         files = study_files(study, folder, self._formats)

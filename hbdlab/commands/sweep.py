@@ -12,8 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..topologies.errors import INTERRUPTED, ExperimentError
-from .common import (
+from hbdlab.commands.common import (
     ControllerCommandOption,
     FrameworkOption,
     JsonOption,
@@ -23,7 +22,8 @@ from .common import (
     print_json,
     print_table,
 )
-from .study_options import Plot, listed, plot_format, several
+from hbdlab.commands.study_options import Plot, listed, plot_format, several
+from hbdlab.core.errors import INTERRUPTED, ExperimentError
 
 _MOST_LINES = 10
 
@@ -53,7 +53,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Run a scenario for every combination of some keys' values. The same command resumes after an interruption."""
-    from ..experiments.sweep import sweep
+    from hbdlab.experiments.sweep import sweep
 
     options: dict[str, Any] = {
         "engine": engine,
@@ -90,9 +90,9 @@ def command(
 
 def _own_folder(scenario: str, options: object) -> Path:
     """Named after what was asked, so that the same command finds its runs again."""
-    from ..experiments.examples import find_scenario
-    from ..experiments.scenario.text import read_document
-    from ..experiments.sweep.task import fingerprint
+    from hbdlab.experiments.examples import find_scenario
+    from hbdlab.experiments.scenario.text import read_document
+    from hbdlab.experiments.sweep.task import fingerprint
 
     path = find_scenario(scenario)
     return Path("results", f"sweep-{path.stem[:40]}-{fingerprint([read_document(path), options])[:8]}")
@@ -125,9 +125,9 @@ def _progress_bar() -> Iterator[Callable[[int, int, int], None]]:
 
 
 def _print_rows(document: Mapping[str, Any], asked: Sequence[str]) -> None:
-    from ..experiments.studies.study import Column
-    from ..experiments.sweep.plan import shown_figures
-    from ..experiments.sweep.table import is_share
+    from hbdlab.experiments.studies.study import Column
+    from hbdlab.experiments.sweep.plan import shown_figures
+    from hbdlab.experiments.sweep.table import is_share
 
     names = shown_figures(document, asked if document["figures"] else ())
     columns = [Column(name, name, ".2%" if is_share(name) else ".4g") for name in names]

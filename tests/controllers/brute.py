@@ -5,9 +5,10 @@ from itertools import pairwise
 
 from hypothesis import strategies as st
 
-from hbdlab.topologies.cluster import Cluster, Damage, Demand
-from hbdlab.topologies.fattree import FatTree
-from hbdlab.topologies.ring import STANDARD_HOPS, KHopRing
+from hbdlab.topologies.cluster import Cluster, Demand
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.hbd.khop import STANDARD_HOPS, KHopRing
 
 CUSTOM_HOPS = [
     ((-1, -3), (1, 3)),

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from hbdlab.emulator.control.rig import MemoryRig
 from hbdlab.emulator.spec import ControllerSpec
-from hbdlab.emulator.switch.rig import MemoryRig
-from hbdlab.emulator.tracing import trace_rings
 from hbdlab.topologies.cluster import Cluster, Demand
-from hbdlab.topologies.fattree import FatTree
-from hbdlab.topologies.ring import KHopRing
+from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.hbd.tracing import trace_rings
 
 
 class Rig(MemoryRig):

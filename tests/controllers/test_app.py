@@ -1,6 +1,6 @@
 """The built-in controller in its own process, over real OpenFlow."""
 
-from hbdlab.emulator.faults import Fault
+from hbdlab.topologies.faults import Fault
 
 from .world import fault
 
@@ -44,7 +44,7 @@ def test_it_takes_over_from_a_controller_that_used_another_priority(rig, manual,
     ) as lab:
         lab.expect([(0, 1)])
         (tmp_path / "my app.v2.py").write_text(
-            "from hbdlab.controllers.app import RingController\nclass Successor(RingController): pass"
+            "from hbdlab.controllers.openflow.app import RingController\nclass Successor(RingController): pass"
         )
         lab.apply(fault("restart"))
         lab.apply(fault("fail", 7))

@@ -4,8 +4,8 @@ import pytest
 
 from hbdlab import Controller, Damage, ExperimentError
 from hbdlab.topologies.cluster import Cluster, Demand
-from hbdlab.topologies.fattree import FatTree
-from hbdlab.topologies.ring import KHopRing
+from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.wiring import wiring_document
 
 from .world import fault

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hbdlab.controllers.capacity import capacity
-from hbdlab.topologies.cluster import Damage
-from hbdlab.topologies.ring import KHopRing
+from hbdlab.controllers.arcs.capacity import capacity
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.hbd.khop import KHopRing
 
 from .brute import Search, damages, jobs
 

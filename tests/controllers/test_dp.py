@@ -1,10 +1,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hbdlab.controllers.dp import cross_tor_share, dp_layout, listed_layout
+from hbdlab.controllers.placement.dp_layout import cross_tor_share, dp_layout, listed_layout
 from hbdlab.topologies.cluster import Cluster
-from hbdlab.topologies.fattree import FatTree
-from hbdlab.topologies.ring import KHopRing
+from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.hbd.khop import KHopRing
 
 
 def cluster_of(nodes, nodes_per_tor=2):

@@ -4,13 +4,13 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from hbdlab.controllers import shifts
-from hbdlab.controllers.capacity import capacity
-from hbdlab.controllers.dp import cross_tor_share, dp_layout
-from hbdlab.controllers.repair import repair
-from hbdlab.topologies.cluster import Cluster, Damage, Demand
-from hbdlab.topologies.fattree import FatTree
-from hbdlab.topologies.ring import KHopRing
+from hbdlab.controllers.arcs.capacity import capacity
+from hbdlab.controllers.placement.dp_layout import cross_tor_share, dp_layout
+from hbdlab.controllers.repair import repair, shifts
+from hbdlab.topologies.cluster import Cluster, Demand
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.hbd.khop import KHopRing
 
 from .brute import Search, damages, jobs
 

@@ -1,7 +1,7 @@
 import threading
 
-from hbdlab.controllers import turns
-from hbdlab.controllers.turns import Event, Queue, Semaphore, Task, sleep
+from hbdlab.controllers.frameworks import green_threads as turns
+from hbdlab.controllers.frameworks.green_threads import Event, Queue, Semaphore, Task, sleep
 
 
 def test_a_task_runs_until_it_waits_and_a_new_one_starts_only_then(monkeypatch):

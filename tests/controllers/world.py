@@ -5,10 +5,11 @@ from functools import partial
 
 from hypothesis import strategies as st
 
-from hbdlab.controllers.plane import ControlPlane
+from hbdlab.controllers.openflow.state_machine import ControlPlane
 from hbdlab.controllers.repair import repair
-from hbdlab.emulator.faults import Fault, Health
-from hbdlab.emulator.tracing import trace_rings
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.hbd.tracing import trace_rings
+from hbdlab.topologies.health import Health
 
 
 def fault(kind, *nodes):

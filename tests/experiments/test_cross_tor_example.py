@@ -2,10 +2,10 @@
 
 import pytest
 
-from hbdlab.experiments.placing import plan
-from hbdlab.experiments.runner import run
+from hbdlab.experiments.place.placing import plan
+from hbdlab.experiments.run.runner import run
 from hbdlab.experiments.scenario import load_scenario
-from hbdlab.topologies.cluster import Damage
+from hbdlab.topologies.damage import Damage
 
 DP_BYTES = 32 * 128 * 1024
 """In one step: each of 32 GPUs sends half its 128 KiB to its one partner twice, to reduce and to gather."""

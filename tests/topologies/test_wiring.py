@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from hbdlab.core.errors import InputError
 from hbdlab.topologies.cluster import Cluster, Demand
-from hbdlab.topologies.errors import InputError
-from hbdlab.topologies.fattree import FatTree
-from hbdlab.topologies.ring import KHopRing
+from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.wiring import read_wiring, wiring_document
 
 CLUSTER, DEMAND = Cluster(KHopRing.standard(8), FatTree(8, tors_per_pod=2)), Demand(8, 2, 2)

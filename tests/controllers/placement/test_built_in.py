@@ -6,15 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hbdlab.controllers.capacity import capacity
-from hbdlab.controllers.dp import cross_tor_share, dp_layout
+from hbdlab.controllers.arcs.capacity import capacity
+from hbdlab.controllers.arcs.free_arcs import Vacancy
 from hbdlab.controllers.placement import PLACEMENTS, place, resolve_placement
+from hbdlab.controllers.placement.dp_layout import cross_tor_share, dp_layout
 from hbdlab.controllers.placement.lines import Lines
-from hbdlab.controllers.vacancy import Vacancy
-from hbdlab.topologies.cluster import Cluster, Damage, Demand
-from hbdlab.topologies.errors import InputError
-from hbdlab.topologies.fattree import FatTree
-from hbdlab.topologies.ring import STANDARD_HOPS, KHopRing
+from hbdlab.core.errors import InputError
+from hbdlab.topologies.cluster import Cluster, Demand
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.hbd.khop import STANDARD_HOPS, KHopRing
 
 CUSTOM_HOPS = [((-1, -3), (1, 3)), ((-2,), (2,)), ((-1, 1), (-2, 2)), ((-1, 2), (1, -2)), ((-1,), (1,), (-5, 5))]
 EIGHT = Cluster(KHopRing.standard(8), FatTree(8))

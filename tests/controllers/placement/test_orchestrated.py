@@ -3,12 +3,13 @@ from statistics import fmean
 
 import pytest
 
-from hbdlab.controllers.capacity import capacity
-from hbdlab.controllers.dp import cross_tor_share, dp_layout
+from hbdlab.controllers.arcs.capacity import capacity
 from hbdlab.controllers.placement import place
-from hbdlab.topologies.cluster import Cluster, Damage, Demand
-from hbdlab.topologies.fattree import FatTree
-from hbdlab.topologies.ring import KHopRing
+from hbdlab.controllers.placement.dp_layout import cross_tor_share, dp_layout
+from hbdlab.topologies.cluster import Cluster, Demand
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.hbd.khop import KHopRing
 
 
 def crossings(cluster, demand, damage):

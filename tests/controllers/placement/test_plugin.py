@@ -1,10 +1,11 @@
 import pytest
 
 from hbdlab.controllers.placement import place, resolve_placement
-from hbdlab.topologies.cluster import Cluster, Damage, Demand
-from hbdlab.topologies.errors import InputError
-from hbdlab.topologies.fattree import FatTree
-from hbdlab.topologies.ring import KHopRing
+from hbdlab.core.errors import InputError
+from hbdlab.topologies.cluster import Cluster, Demand
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.hbd.khop import KHopRing
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hbdlab.core.errors import ExperimentError
 from hbdlab.emulator.data.feed import Feed
 from hbdlab.emulator.data.ledger import Ledger
 from hbdlab.emulator.data.order import Span
-from hbdlab.topologies.errors import ExperimentError
 
 LOADERS = ["download", "per-file", "concurrent", "shards", "striped"]
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 import hbdlab
-from hbdlab.topologies.errors import ExperimentError, InputError
+from hbdlab.core.errors import ExperimentError, InputError
 
 LOADERS = ["download", "per-file", "concurrent", "shards", "striped"]
 SCENARIO = {

@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 import hbdlab
-from hbdlab.topologies.errors import ExperimentError
+from hbdlab.core.errors import ExperimentError
 
 pytestmark = pytest.mark.packets
 SCENARIO = {

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from hbdlab.topologies.errors import ExperimentError
+from hbdlab.core.errors import ExperimentError
 
 
 def timeline(recovery):

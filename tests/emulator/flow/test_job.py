@@ -2,7 +2,7 @@
 
 import pytest
 
-from hbdlab.topologies.errors import InputError
+from hbdlab.core.errors import InputError
 
 
 @pytest.mark.parametrize("ranks", [4, 8, 32])

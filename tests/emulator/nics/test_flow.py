@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from hbdlab.experiments.runner import run
-from hbdlab.topologies.errors import ExperimentError, InputError
+from hbdlab.core.errors import ExperimentError, InputError
+from hbdlab.experiments.run.runner import run
 
 
 def test_the_example_keeps_its_groups_when_spread_and_loses_one_in_ring_order():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hbdlab.experiments.runner import run
+from hbdlab.experiments.run.runner import run
 
 pytestmark = pytest.mark.packets
 QUICK = dict.fromkeys(["eviction", "drain_timeout", "reboot", "configure", "announce", "rejoin"], 0.05)

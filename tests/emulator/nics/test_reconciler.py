@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hbdlab.emulator.faults import Health
 from hbdlab.emulator.nics.simulation import Simulation
+from hbdlab.topologies.health import Health
 
 
 def story(simulation, node):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hbdlab.topologies.errors import InputError
+from hbdlab.core.errors import InputError
 
 INTEL, MELLANOX = {"vendor": "8086"}, {"vendor": "15b3"}
 

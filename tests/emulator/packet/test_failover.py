@@ -9,7 +9,7 @@ from scapy.layers.inet import IP, TCP
 from scapy.utils import rdpcap
 
 import hbdlab
-from hbdlab.emulator.packet import preflight
+from hbdlab.emulator.packet.machine import preflight
 
 pytestmark = pytest.mark.packets
 FAIL_N1 = {"at": "200ms", "fail": "n1"}

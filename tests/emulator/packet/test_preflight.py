@@ -3,9 +3,9 @@ import re
 import pytest
 
 from hbdlab import InputError, load_scenario
-from hbdlab.emulator.packet import host
+from hbdlab.emulator.packet.machine import load as host
 from hbdlab.emulator.spec import ControllerSpec
-from hbdlab.experiments.engines import PacketEngine
+from hbdlab.experiments.run.engines import PacketEngine
 
 
 @pytest.fixture

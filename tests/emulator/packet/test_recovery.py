@@ -2,10 +2,10 @@ from dataclasses import astuple
 
 import pytest
 
-from hbdlab.emulator.faults import Fault
+from hbdlab.emulator.packet.circuits.rings import LiveRing
 from hbdlab.emulator.packet.recovery import Recoveries
-from hbdlab.emulator.packet.rings import LiveRing
-from hbdlab.emulator.tracing import GpuRing
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.hbd.tracing import GpuRing
 
 
 def ring(lit_at=0.0):

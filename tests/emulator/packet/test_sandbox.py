@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from hbdlab.emulator.packet.sandbox import run_sandboxed
+from hbdlab.emulator.packet.sandbox.launch import run_sandboxed
 
 pytestmark = pytest.mark.packets
 AS_A_USER = ["unshare", "--user", "--map-user=1000", "--map-group=1000"]

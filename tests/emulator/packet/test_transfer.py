@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hbdlab.emulator.collectives import port_bytes
-from hbdlab.emulator.packet.transfer import Content, Transfer, schedule
+from hbdlab.emulator.packet.ranks.transfer import Content, Transfer, schedule
+from hbdlab.emulator.workloads.collectives import port_bytes
 
 COLLECTIVES = ["all-reduce", "all-gather", "reduce-scatter", "all-to-all"]
 

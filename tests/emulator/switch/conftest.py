@@ -15,7 +15,7 @@ from hbdlab.emulator.switch.agent import Agent
 from hbdlab.emulator.switch.crossbar import MemoryCrossbar
 from hbdlab.emulator.switch.session import Session
 from hbdlab.emulator.switch.switch import Switch
-from hbdlab.topologies.ring import KHopRing
+from hbdlab.topologies.hbd.khop import KHopRing
 
 DATAPATH = ofproto_protocol.ProtocolDesc(ofp.OFP_VERSION)
 HELLO = bytes.fromhex("0400000800000000")

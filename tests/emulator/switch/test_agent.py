@@ -5,7 +5,7 @@ import time
 import pytest
 from os_ken.ofproto import ofproto_v1_3 as ofp
 
-from hbdlab.topologies.ring import KHopRing
+from hbdlab.topologies.hbd.khop import KHopRing
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from os_ken.ofproto import ofproto_v1_3_parser as parser
 from hbdlab.emulator.switch.crossbar import PortCounters
 from hbdlab.emulator.switch.decode import flow_stats_request, read_circuits
 from hbdlab.emulator.switch.wire import split_messages
-from hbdlab.topologies.ring import KHopRing
+from hbdlab.topologies.hbd.khop import KHopRing
 
 PATH = os.pathsep.join([os.environ["PATH"], "/usr/sbin", "/sbin"])
 pytestmark = pytest.mark.skipif(not shutil.which("ovs-vswitchd", path=PATH), reason="Open vSwitch is not installed")

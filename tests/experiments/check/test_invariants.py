@@ -2,12 +2,12 @@
 
 import pytest
 
-from hbdlab.emulator.faults import Health
 from hbdlab.experiments.check.drawing import draw
 from hbdlab.experiments.check.invariants import Snapshot
 from hbdlab.topologies.cluster import Cluster, Demand
-from hbdlab.topologies.fattree import FatTree
-from hbdlab.topologies.ring import KHopRing
+from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.health import Health
 
 
 def both_ways(*pairs):

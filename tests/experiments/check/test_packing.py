@@ -4,8 +4,8 @@ from random import Random
 import pytest
 
 from hbdlab.experiments.check.packing import most_groups
-from hbdlab.topologies.cluster import Damage
-from hbdlab.topologies.ring import KHopRing
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.hbd.khop import KHopRing
 
 
 def every_line(ring, size, damage):

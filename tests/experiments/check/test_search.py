@@ -3,7 +3,6 @@ from random import Random
 
 import pytest
 
-from hbdlab.emulator.faults import Fault, Health
 from hbdlab.experiments.check.examination import make_plans
 from hbdlab.experiments.check.findings import replay_scenario
 from hbdlab.experiments.check.options import Options
@@ -11,7 +10,9 @@ from hbdlab.experiments.check.script import Standing, burst, steps_of
 from hbdlab.experiments.check.search import full_stages
 from hbdlab.experiments.check.shrink import shrink
 from hbdlab.experiments.scenario import load_scenario
-from hbdlab.topologies.ring import KHopRing
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.health import Health
 
 
 def steps(plans):

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
+from hbdlab.core.errors import ExperimentError
 from hbdlab.experiments.report import write_report
-from hbdlab.experiments.runner import run
-from hbdlab.topologies.errors import ExperimentError
+from hbdlab.experiments.run.runner import run
 
 CHROMIUM_FLAGS = (
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync", "--window-size=1360,1000"),

@@ -8,7 +8,7 @@ import json
 import pytest
 from selenium.webdriver import Keys
 
-from hbdlab.experiments.runner import run
+from hbdlab.experiments.run.runner import run
 
 BIG = {
     "cluster": {"nodes": 32768, "k": 3},

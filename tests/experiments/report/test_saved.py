@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from hbdlab.core.errors import InputError
 from hbdlab.experiments.report import write_report
 from hbdlab.experiments.report.saved import read_run
-from hbdlab.topologies.errors import InputError
 
 
 def places(value, path=()):

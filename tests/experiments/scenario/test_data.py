@@ -4,8 +4,8 @@ import sys
 import pytest
 
 import hbdlab
+from hbdlab.core.errors import InputError
 from hbdlab.experiments.scenario import load_scenario, to_spec
-from hbdlab.topologies.errors import InputError
 
 
 def resolved(data, slowdown=1):

@@ -2,8 +2,8 @@ from statistics import mean
 
 import pytest
 
+from hbdlab.core.errors import InputError
 from hbdlab.experiments.scenario import load_scenario
-from hbdlab.topologies.errors import InputError
 
 
 def faults(nodes=8, seed=0, **sections):

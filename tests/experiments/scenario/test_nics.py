@@ -5,8 +5,8 @@ import sys
 import pytest
 import yaml
 
+from hbdlab.core.errors import InputError
 from hbdlab.experiments.scenario import load_scenario, to_spec
-from hbdlab.topologies.errors import InputError
 
 SCENARIO = """
 cluster: {nodes: 8}
@@ -164,7 +164,7 @@ def test_a_bad_key_is_refused_by_name(load, setting, words):
 
 def test_a_scenario_without_the_section_imports_none_of_it():
     program = (
-        "import sys; from hbdlab.experiments.runner import run; run('failover', engine='flow');"
+        "import sys; from hbdlab.experiments.run.runner import run; run('failover', engine='flow');"
         "print([name for name in sys.modules if 'emulator.nics' in name or '.nics_' in name])"
     )
     assert subprocess.check_output([sys.executable, "-P", "-c", program], text=True) == "[]\n"

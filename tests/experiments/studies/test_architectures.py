@@ -1,8 +1,8 @@
 import pytest
 
+from hbdlab.core.errors import InputError
 from hbdlab.experiments.studies.architectures import choose
 from hbdlab.experiments.studies.waste import Comparison, waste_against_faults
-from hbdlab.topologies.errors import InputError
 
 
 def study(tmp_path, body, function="mine"):

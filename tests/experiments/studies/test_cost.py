@@ -1,7 +1,7 @@
 import pytest
 
+from hbdlab.core.errors import InputError
 from hbdlab.experiments.studies.cost import cost_study
-from hbdlab.topologies.errors import InputError
 
 HEADER = "architecture,gpus,gbyte_s,part,count,usd,watts\n"
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from hbdlab.core.errors import InputError
 from hbdlab.experiments.studies.cross_tor import Grid, cross_tor
-from hbdlab.topologies.errors import InputError
 
 SMALL = {"nodes": (320,), "tp": (16,), "fault_ratio": (0.0, 0.1)}
 IN_ORDER = """

@@ -1,7 +1,7 @@
 import pytest
 
 from hbdlab.experiments.studies.trace_summary import trace_study
-from hbdlab.experiments.trace import ServerFault, Trace, read_trace
+from hbdlab.experiments.traces.fault_trace import ServerFault, Trace, read_trace
 
 
 def test_overlapping_and_empty_faults_are_counted_but_add_no_downtime():

@@ -5,8 +5,8 @@ import socket
 
 import pytest
 
+from hbdlab.core.errors import InputError, MachineError
 from hbdlab.experiments.sweep import cluster, sweep
-from hbdlab.topologies.errors import InputError, MachineError
 
 distributed = pytest.importorskip("distributed")
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from hbdlab.core.errors import InputError
 from hbdlab.experiments.sweep.grid import make_points, read_axes
-from hbdlab.topologies.errors import InputError
 
 SCENARIO = {"cluster": {"nodes": 12}, "job": {"tp": 8}, "faults": [{"at": "1s", "fail": "n1"}]}
 

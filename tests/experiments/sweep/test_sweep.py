@@ -4,9 +4,9 @@ import json
 import pytest
 from scipy import stats
 
-from hbdlab.experiments.runner import run
+from hbdlab.core.errors import InputError
+from hbdlab.experiments.run.runner import run
 from hbdlab.experiments.sweep import sweep
-from hbdlab.topologies.errors import InputError
 
 
 def read_csv(path):

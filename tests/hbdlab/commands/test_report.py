@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from hbdlab.commands.report import command
-from hbdlab.topologies.errors import InputError
+from hbdlab.core.errors import InputError
 
 
 def test_every_run_writes_a_report_that_the_command_writes_again_or_compares(cli, tmp_path):

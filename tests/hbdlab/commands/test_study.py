@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from hbdlab.commands.study import command
-from hbdlab.topologies.errors import InputError
+from hbdlab.core.errors import InputError
 
 TRACE = "node_id,event_time,event_type\nn1,1,fault_start\nn1,4,fault_end\n"
 RIVAL = """

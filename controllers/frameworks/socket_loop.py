@@ -1,0 +1,110 @@
+"""The socket loop under os-ken: every switch's connection in one thread.
+
+It stands in for os-ken's own, which gives each switch three threads and, in release 5, tells an app of a closed
+connection only when the app next sends on it. Handshakes, messages and events are still os-ken's.
+"""
+
+import contextlib
+import selectors
+import socket
+import struct
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from os_ken.base import app_manager
+from os_ken.controller import ofp_event
+from os_ken.controller.controller import Datapath
+from os_ken.controller.handler import DEAD_DISPATCHER, MAIN_DISPATCHER
+from os_ken.ofproto import ofproto_parser
+
+from hbdlab.controllers.frameworks.green_threads import waiting
+
+_HEADER = struct.Struct("!BBHI")
+_MOST_SWEEPS = 8
+"""A flood of messages must not put off the answer to the first of them for ever."""
+
+Shortcuts = Mapping[int, Callable[[Any, bytes], None]]
+"""By type of message, a function that takes the datapath and the bytes, in place of os-ken's parser and events."""
+
+
+class Channel(Datapath):
+    """A datapath that writes at once, from the thread that sends."""
+
+    def __init__(self, connection: socket.socket, address: tuple[str, int], shortcuts: Shortcuts) -> None:
+        self._shortcuts = shortcuts
+        self._sending = threading.Lock()
+        self._unread = b""
+        super().__init__(connection, address)
+        connection.setblocking(True)  # With a timeout, every call would poll first.
+
+    def send(self, buf: bytes, close_socket: bool = False) -> bool:
+        try:
+            with self._sending:
+                self.socket.sendall(buf)
+        except OSError:
+            return False
+        if close_socket:
+            self._close_write()
+        return True
+
+    def receive(self) -> bool:
+        """Turn what has arrived into events. False once the connection is of no more use."""
+        try:
+            arrived = self.socket.recv(1 << 16)
+        except OSError:
+            return False
+        data, at = self._unread + arrived, 0
+        while len(data) - at >= _HEADER.size:
+            version, kind, length, xid = _HEADER.unpack_from(data, at)
+            if length < _HEADER.size:
+                return False
+            if len(data) - at < length:
+                break
+            if kind in self._shortcuts and self.state == MAIN_DISPATCHER:
+                self._shortcuts[kind](self, data[at : at + length])
+            elif message := ofproto_parser.msg(self, version, kind, length, xid, bytearray(data[at : at + length])):
+                self._dispatch(ofp_event.ofp_msg_to_ev(message))
+            at += length
+        self._unread = data[at:]
+        return bool(arrived)
+
+    def _dispatch(self, event: Any) -> None:
+        self.ofp_brick.send_event_to_observers(event, self.state)
+        for handler in list(self.ofp_brick.get_handlers(event, self.state)):
+            handler(event)
+
+
+def serve(listener: socket.socket) -> None:
+    """Accept switches and pass on their messages, for ever."""
+    apps = list(app_manager.SERVICE_BRICKS.values())
+    inline = next((app for app in apps if hasattr(app, "run_inline")), None)
+    shortcuts = inline.run_inline(apps) if inline else {}
+    selector = selectors.DefaultSelector()
+    selector.register(listener, selectors.EVENT_READ)
+    while True:
+        with waiting():
+            ready = selector.select()
+        closed = []
+        for _ in range(_MOST_SWEEPS):
+            for key, _ in ready:
+                if (channel := key.data) is None:
+                    _accept(listener, selector, shortcuts)
+                elif not channel.receive():
+                    selector.unregister(channel.socket)
+                    channel.is_active = False
+                    channel.set_state(DEAD_DISPATCHER)
+                    closed.append(channel.socket)
+            if not (ready := selector.select(0)):
+                break
+        if inline:
+            inline.flush()
+        for connection in closed:  # Closing is slow, so the repair goes first.
+            connection.close()
+
+
+def _accept(listener: socket.socket, selector: selectors.BaseSelector, shortcuts: Shortcuts) -> None:
+    with contextlib.suppress(ConnectionError):
+        channel = Channel(*listener.accept(), shortcuts)
+        selector.register(channel.socket, selectors.EVENT_READ, channel)
+        channel.send_msg(channel.ofproto_parser.OFPHello(channel))

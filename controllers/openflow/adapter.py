@@ -1,0 +1,233 @@
+"""The OpenFlow 1.3 side of the control plane: a Ryu app that feeds it the switches' news and sends its changes."""
+
+import gc
+import os
+import struct
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from os_ken.base.app_manager import OSKenApp
+from os_ken.controller import ofp_event, ofp_handler
+from os_ken.controller.event import EventBase
+from os_ken.controller.handler import DEAD_DISPATCHER, MAIN_DISPATCHER, set_ev_cls
+from os_ken.lib import hub
+from os_ken.ofproto import ofproto_v1_3 as ofp
+
+from hbdlab.controllers.arcs.free_arcs import Stuck
+from hbdlab.controllers.openflow.state_machine import ROLL_CALL_S, Changes, ControlPlane
+from hbdlab.core.errors import InputError
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.hbd.circuits import Circuits
+from hbdlab.topologies.nodes import Group, node_name
+from hbdlab.topologies.wiring import read_wiring
+
+_BARRIER, _ECHO_REQUEST = (
+    struct.pack(ofp.OFP_HEADER_PACK_STR, ofp.OFP_VERSION, kind, ofp.OFP_HEADER_SIZE, 0)
+    for kind in (ofp.OFPT_BARRIER_REQUEST, ofp.OFPT_ECHO_REQUEST)
+)
+_PORT_STATUS = struct.Struct("!8xB7xI28xII")
+"""The reason, and the port's number, configuration and state."""
+
+
+class _RollCall(EventBase):
+    """The wait for missing switches may be over."""
+
+
+@dataclass
+class _Switch:
+    datapath: Any
+    up: set[int] = field(default_factory=set)
+    circuits: Circuits = field(default_factory=dict)
+    """Both as they are read when the switch connects."""
+    foreign: set[int] = field(default_factory=set)
+    """Input ports with somebody else's entries, which an ADD of ours would not overwrite."""
+    replies_due: int = 2
+
+
+class Adapter(OSKenApp):
+    """A subclass supplies ``plan``."""
+
+    OFP_VERSIONS: ClassVar = [ofp.OFP_VERSION]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if "HBDLAB_WIRING" not in os.environ:
+            raise InputError("HBDLAB_WIRING names no wiring file; start this app with hbdlab run or hbdlab check")
+        self.cluster, self.demand = read_wiring(Path(os.environ["HBDLAB_WIRING"]))
+        self._inline = False
+        self._plane = ControlPlane(self.cluster, self.demand, self.plan)
+        self._switches: dict[int, _Switch] = {}
+        self._messages: dict[tuple[int, int | None], bytes] = {}
+        self._lock = threading.RLock()
+        self._roll_call_pending = False
+
+    def plan(self, settled: Sequence[Group], damage: Damage, stuck: Stuck) -> Iterable[Group]:
+        raise NotImplementedError
+
+    def run_inline(self, apps: Iterable[Any]) -> dict[int, Callable[[Any, bytes], None]]:
+        """For a socket loop that calls the handlers itself, and then ``flush``, which saves two thread switches.
+
+        os-ken takes longer to parse a death's messages than repair takes. So unless some other handler may want them,
+        this gives the loop, by type of message, a function to pass the bytes to.
+        """
+        self._inline = True
+        handlers = [handler for app in apps for kind in app.event_handlers.values() for handler in kind]
+        if any(handler.__module__ not in (__name__, ofp_handler.__name__) for handler in handlers):
+            return {}
+        return {ofp.OFPT_PORT_STATUS: self._on_port_bytes, ofp.OFPT_BARRIER_REPLY: lambda datapath, message: None}
+
+    def flush(self) -> None:
+        """Plan for all the news so far, and send each switch its changes in one write."""
+        with self._lock:
+            plane, now = self._plane, time.monotonic()
+            before, started = plane.groups, plane.started
+            for node, changes in plane.step(now).items():
+                switch = self._switches[node]
+                switch.datapath.send(self._flow_mods(switch, changes))
+            for node in plane.questions:
+                self._switches[node].datapath.send(_ECHO_REQUEST)
+            if plane.wakes_at is not None and not self._roll_call_pending:
+                self._roll_call_pending = True
+                wait_s = min(plane.wakes_at - now, ROLL_CALL_S)  # One more switch can shorten the wait.
+                hub.spawn_after(wait_s, self.send_event, self.name, _RollCall())
+            if plane.groups != before:
+                names = " ".join("-".join(map(node_name, group)) for group in sorted(plane.groups - before))
+                self.logger.info("%d groups run; new: %s", len(plane.groups), names or "none")
+            if plane.started and not started:
+                self._prepare()
+
+    def _send_event(self, ev: Any, state: str | None) -> None:
+        if not self._inline:
+            super()._send_event(ev, state)
+            return
+        with self._lock:
+            for handler in self.get_handlers(ev, state):
+                handler(ev)
+
+    def get_handlers(self, ev: Any, state: str | None = None) -> list[Callable[[Any], None]]:
+        return [*super().get_handlers(ev, state), self._flush_when_idle]
+
+    def _flush_when_idle(self, _: Any) -> None:
+        if not self._inline and self.events.empty():
+            self.flush()
+
+    def _switch_of(self, datapath: Any) -> _Switch | None:
+        """None for a connection that a newer one has replaced."""
+        switch = self._switches.get((datapath.id or 0) - 1)
+        return switch if switch and switch.datapath is datapath else None
+
+    @set_ev_cls(ofp_event.EventOFPStateChange, [MAIN_DISPATCHER, DEAD_DISPATCHER])
+    def _on_channel(self, ev: Any) -> None:
+        datapath, parser = ev.datapath, ev.datapath.ofproto_parser
+        node = (datapath.id or 0) - 1
+        if ev.state == DEAD_DISPATCHER:
+            if self._switch_of(datapath):
+                del self._switches[node]
+                self._plane.disconnect(node, time.monotonic())
+        elif 0 <= node < self.cluster.ring.nodes:
+            self._plane.disconnect(node, time.monotonic())
+            self._switches[node] = _Switch(datapath)
+            datapath.send_msg(parser.OFPPortDescStatsRequest(datapath, 0))
+            datapath.send_msg(parser.OFPFlowStatsRequest(datapath))
+        else:
+            self.logger.warning("ignoring datapath %s, which is not in the wiring file", datapath.id)
+
+    @set_ev_cls(ofp_event.EventOFPPortDescStatsReply, MAIN_DISPATCHER)
+    def _on_ports(self, ev: Any) -> None:
+        if (switch := self._switch_of(ev.msg.datapath)) and switch.replies_due:
+            switch.up.update(port.port_no for port in ev.msg.body if _is_up(port.config, port.state))
+            self._count_reply(switch, ev.msg)
+
+    @set_ev_cls(ofp_event.EventOFPFlowStatsReply, MAIN_DISPATCHER)
+    def _on_flows(self, ev: Any) -> None:
+        if (switch := self._switch_of(ev.msg.datapath)) and switch.replies_due:
+            for flow in sorted(ev.msg.body, key=lambda flow: flow.priority):
+                if (port := flow.match.get("in_port")) is None:
+                    continue
+                actions = [action for step in flow.instructions for action in getattr(step, "actions", ())]
+                # Port 0 stands for a drop entry, so that it too is deleted or overwritten.
+                switch.circuits[port] = next((action.port for action in actions if hasattr(action, "port")), 0)
+                if flow.priority != ofp.OFP_DEFAULT_PRIORITY or len(flow.match.items()) > 1:
+                    switch.foreign.add(port)
+            self._count_reply(switch, ev.msg)
+
+    def _count_reply(self, switch: _Switch, reply: Any) -> None:
+        switch.replies_due -= not reply.flags & ofp.OFPMPF_REPLY_MORE
+        if not switch.replies_due:
+            self._plane.connect(switch.datapath.id - 1, switch.up, switch.circuits, time.monotonic())
+
+    @set_ev_cls(ofp_event.EventOFPPortStatus, MAIN_DISPATCHER)
+    def _on_port(self, ev: Any) -> None:
+        port = ev.msg.desc
+        self._port_changed(ev.msg.datapath, ev.msg.reason, port.port_no, port.config, port.state)
+
+    def _on_port_bytes(self, datapath: Any, message: bytes) -> None:
+        if len(message) >= _PORT_STATUS.size:
+            with self._lock:
+                self._port_changed(datapath, *_PORT_STATUS.unpack_from(message))
+
+    def _port_changed(self, datapath: Any, reason: int, port: int, config: int, state: int) -> None:
+        if switch := self._switch_of(datapath):
+            up = reason != ofp.OFPPR_DELETE and _is_up(config, state)
+            if switch.replies_due:
+                (switch.up.add if up else switch.up.discard)(port)
+            else:
+                self._plane.port(datapath.id - 1, port, up, time.monotonic())
+
+    @set_ev_cls(ofp_event.EventOFPEchoReply, MAIN_DISPATCHER)
+    def _on_echo(self, ev: Any) -> None:
+        if self._switch_of(ev.msg.datapath):
+            self._plane.alive(ev.msg.datapath.id - 1, time.monotonic())
+
+    @set_ev_cls(_RollCall)
+    def _on_roll_call(self, _: Any) -> None:
+        self._roll_call_pending = False
+        self.flush()
+
+    @set_ev_cls(ofp_event.EventOFPErrorMsg, MAIN_DISPATCHER)
+    def _on_error(self, ev: Any) -> None:
+        self.logger.error(
+            "datapath %s refused a message: type %s, code %s", ev.msg.datapath.id, ev.msg.type, ev.msg.code
+        )
+
+    def _prepare(self) -> None:
+        """Do now, while nothing is broken, what would otherwise lengthen the first outage."""
+        datapath = next((switch.datapath for switch in self._switches.values()), None)
+        for bundle in self.cluster.ring.bundles if datapath else ():
+            for gpu in bundle.gpu_ports:
+                for lane in (port for path in bundle.paths for port in path.ports):
+                    for port, out in ((gpu, lane), (lane, gpu), (gpu, None), (lane, None)):
+                        self._flow_mod(datapath, port, out)
+        gc.freeze()  # Later collections then visit only what is made from here on.
+
+    def _flow_mods(self, switch: _Switch, changes: Changes) -> bytes:
+        cleared = switch.foreign.intersection(changes)
+        switch.foreign -= cleared
+        # A switch may reorder whatever no barrier separates, such as this plan and the next.
+        messages = [self._flow_mod(switch.datapath, port, None) + _BARRIER for port in cleared]
+        messages += [self._flow_mod(switch.datapath, port, out) for port, out in changes.items()]
+        return b"".join(messages) + _BARRIER
+
+    def _flow_mod(self, datapath: Any, port: int, out: int | None) -> bytes:
+        """The same bytes serve every switch. An ADD replaces the entry in place, so the port is never dark between."""
+        if (port, out) not in self._messages:
+            parser = datapath.ofproto_parser
+            match = parser.OFPMatch(in_port=port)
+            if out is None:
+                message = parser.OFPFlowMod(
+                    datapath, command=ofp.OFPFC_DELETE, out_port=ofp.OFPP_ANY, out_group=ofp.OFPG_ANY, match=match
+                )
+            else:
+                output = parser.OFPInstructionActions(ofp.OFPIT_APPLY_ACTIONS, [parser.OFPActionOutput(out)])
+                message = parser.OFPFlowMod(datapath, match=match, instructions=[output])
+            message.serialize()
+            self._messages[port, out] = bytes(message.buf)
+        return self._messages[port, out]
+
+
+def _is_up(config: int, state: int) -> bool:
+    return not (state & ofp.OFPPS_LINK_DOWN or config & ofp.OFPPC_PORT_DOWN)

@@ -1,0 +1,14 @@
+"""The built-in controller: a Ryu app that places the groups and repairs them."""
+
+from collections.abc import Sequence
+
+from hbdlab.controllers.arcs.free_arcs import Stuck
+from hbdlab.controllers.openflow.adapter import Adapter
+from hbdlab.controllers.repair import repair
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.nodes import Group
+
+
+class RingController(Adapter):
+    def plan(self, settled: Sequence[Group], damage: Damage, stuck: Stuck) -> list[Group]:
+        return repair(self.cluster, self.demand, settled, damage, stuck)

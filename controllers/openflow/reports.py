@@ -1,0 +1,73 @@
+"""What the switches have reported, and what that says about the hardware."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.nodes import Fibre, fibre
+
+_LANES = 2
+
+
+class Findings(NamedTuple):
+    dark: set[Fibre]
+    dead: set[int]
+    """The nodes that have no fibre known to be lit."""
+    idle: set[int]
+    """The nodes whose GPU ports are down."""
+    disputed: list[tuple[int, int]]
+    """Each connected switch that has yet to confirm a loss of light, with the node at that fibre's other end."""
+
+
+class Reports:
+    def __init__(self, ring: KHopRing) -> None:
+        self.neighbours = [ring.neighbours(node) for node in range(ring.nodes)]
+        self.absent = set(range(ring.nodes))
+        """The switches without a channel."""
+        # The node behind each port: for a GPU port, the switch's own.
+        self._behind = [
+            {port: far[0] if (far := ring.far_end(node, port)) else node for port in ring.ports(node)}
+            for node in range(ring.nodes)
+        ]
+        self._down: set[tuple[int, int]] = set()
+
+    def connect(self, node: int, up: Iterable[int]) -> None:
+        self.absent.discard(node)
+        lit = set(up)
+        for port in self._behind[node]:
+            self.port(node, port, port in lit)
+
+    def disconnect(self, node: int) -> None:
+        self.absent.add(node)
+        for other in self.absent.intersection(self.neighbours[node]):
+            # Of a fibre between two silent switches, the later one knew more.
+            self._down -= {(other, port) for port, behind in self._behind[other].items() if behind == node}
+
+    def port(self, node: int, port: int, up: bool) -> bool:
+        """Whether this is news. A port that is not in the wiring, such as Open vSwitch's local one, never is."""
+        if node in self.absent or port not in self._behind[node] or up != ((node, port) in self._down):
+            return False
+        self._down ^= {(node, port)}
+        return True
+
+    def findings(self) -> Findings:
+        absent, behind = self.absent, self._behind
+        down = Counter([(node, behind[node][port]) for node, port in self._down])
+        idle = {node for node, other in down if node == other}
+        # A switch that still has its channel knows better than the last word of one that has not.
+        dark = {fibre(node, other) for node, other in down if node != other and (node not in absent or other in absent)}
+        dead = {node for node in {node for ends in dark for node in ends} if self._is_dead(node, dark)}
+        disputed = [
+            end for ends in dark if absent.isdisjoint(ends) for end in (ends, (ends[1], ends[0])) if down[end] < _LANES
+        ]
+        return Findings(dark, dead, idle, disputed)
+
+    def _is_dead(self, node: int, dark: set[Fibre]) -> bool:
+        others = self.neighbours[node]
+        if node in self.absent:  # Only the switches that can still speak are witnesses.
+            others = [other for other in others if other not in self.absent]
+        for other in others:
+            if fibre(node, other) not in dark:
+                return False
+        return bool(others)

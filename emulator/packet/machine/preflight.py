@@ -1,0 +1,111 @@
+"""All that the packet engine refuses before it starts, and its choice of a slowdown."""
+
+import importlib.util
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+from hbdlab.core.errors import InputError, MachineError, suggest
+from hbdlab.emulator.packet.machine import load as host
+from hbdlab.emulator.packet.options import LabOptions
+from hbdlab.emulator.spec import Datapath, RunSpec
+
+MAX_NODES = 512
+MAX_TORS = 256
+MAX_NODES_PER_TOR = 256
+MAX_UPLINKS = 8
+MIN_BPS = 10_000
+_FASTEST_AUTO_BPS = 100e6
+_AUTO_LOAD = 0.6
+_HOPELESS_LOAD = 10.0
+"""Where system calls are dear the estimate is up to four times too high, and no valid run may be refused."""
+_TOOLS = {"ip": "iproute2", "tc": "iproute2"}
+_OVS_TOOLS = {"ovs-vswitchd": "openvswitch-switch", "ovsdb-server": "openvswitch-switch", "ethtool": "ethtool"}
+
+
+def check_machine(datapath: str) -> None:
+    if datapath not in get_args(Datapath):
+        raise InputError(f"there is no datapath {datapath!r}; {suggest(datapath, get_args(Datapath))}")
+    if sys.platform != "linux":
+        raise MachineError("the packet engine needs Linux; use the Vagrant VM, or --engine flow")
+    from hbdlab.emulator.packet.sandbox.launch import tool_path
+
+    if importlib.util.find_spec("mininet") is None:
+        raise MachineError("the Python package mininet is not installed; run scripts/setup")
+    for tool, package in (_TOOLS | (_OVS_TOOLS if datapath == "ovs" else {})).items():
+        if shutil.which(tool, path=tool_path()) is None:
+            raise MachineError(f"{tool} is not installed; run scripts/setup, or: sudo apt install {package}")
+
+
+def check_size(spec: RunSpec) -> None:
+    tree = spec.cluster.tree
+    for key, what, count, most in (
+        ("nodes", "nodes", tree.nodes, MAX_NODES),
+        ("nodes_per_tor", "ToRs", tree.tors, MAX_TORS),
+        ("nodes_per_tor", "nodes under a ToR", len(tree.nodes_under(0)), MAX_NODES_PER_TOR),
+        ("uplinks", "uplinks", tree.uplinks, MAX_UPLINKS),
+    ):
+        if count > most:
+            limit = f"the packet engine's limit of {most}"
+            raise InputError(f"cluster.{key}: {count:,} {what} are above {limit}; use --engine flow")
+    for key, value in (("detection", spec.detection_s), ("switching", spec.switching_s)):
+        if value != getattr(RunSpec, f"{key}_s"):
+            cure = "leave it out, or use --engine flow"
+            raise InputError(f"timing.{key}: the packet engine measures this time and cannot set it; {cure}")
+
+
+def choose_slowdown(spec: RunSpec, datapath: str) -> int:
+    """For a spec at the hardware's own rates: 100 Mbit/s a GPU, halved until this machine has room to spare."""
+    slowdown = max(1, round(spec.hbd_bps / _FASTEST_AUTO_BPS))
+    most = max(1, int(min(spec.hbd_bps / 2, spec.dcn_bps) // MIN_BPS))
+    while slowdown < most and host.load(_slowed(spec, slowdown), datapath) > _AUTO_LOAD:
+        slowdown *= 2
+    return min(slowdown, most)
+
+
+def _slowed(spec: RunSpec, slowdown: float) -> RunSpec:
+    return replace(spec, hbd_bps=spec.hbd_bps / slowdown, dcn_bps=spec.dcn_bps / slowdown)
+
+
+def check_pace(spec: RunSpec, slowdown: float, datapath: str) -> None:
+    """``spec`` is slowed already."""
+    if (load := host.load(spec, datapath)) > _HOPELESS_LOAD:
+        better = choose_slowdown(_slowed(spec, 1 / slowdown), datapath)
+        if better > slowdown:  # otherwise the links are as slow as they go, and the run will judge itself
+            raise InputError(
+                f"slowdown: {slowdown:.12g} would need an estimated {load:,.0f} times this machine's processors; "
+                f"use {better}, or auto"
+            )
+    if (slowest := min(spec.hbd_bps / 2, spec.dcn_bps)) < MIN_BPS:
+        raise InputError(
+            f"slowdown: {slowdown:.12g} leaves a link {slowest:,.0f} bit/s, below the packet engine's limit of "
+            f"{MIN_BPS:,}; use at most {slowdown * slowest // MIN_BPS:.0f}, or --engine flow"
+        )
+    if spec.data:
+        from hbdlab.emulator.data.limits import check_packet_limits
+
+        check_packet_limits(spec, slowdown, MIN_BPS)
+
+
+def check_room(spec: RunSpec) -> None:
+    import resource
+
+    ring, tree = spec.cluster.ring, spec.cluster.tree
+    # For each GPU the lab holds its rank's socket, its probe's and its counters.
+    files = 3 * ring.nodes * ring.gpus_per_node + len(tree.switches) + 64
+    if files > (most := resource.getrlimit(resource.RLIMIT_NOFILE)[1]) != resource.RLIM_INFINITY:
+        cure = "raise it (ulimit -Hn), or use fewer nodes or --engine flow"
+        raise MachineError(f"this lab needs {files:,} open files and the hard limit is {most:,}; {cure}")
+    if (needed := host.memory_needed(spec)) > (available := host.memory_available()):
+        raise MachineError(
+            f"this lab needs about {needed / 2**30:,.1f} GiB and {available / 2**30:,.1f} GiB are free; "
+            "use fewer nodes, a smaller job.tp_bytes, or --engine flow"
+        )
+
+
+def lab_options(spec: RunSpec, datapath: Datapath, logs: Path) -> LabOptions:
+    """On a slow machine, such as an emulated VM, a controller is given longer."""
+    slowness = max(1.0, host.frame_s() / 4e-6)
+    return LabOptions(logs.absolute(), datapath, patience_s=(8 + spec.cluster.ring.nodes / 8) * slowness)

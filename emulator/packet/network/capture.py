@@ -1,0 +1,111 @@
+"""Packet captures of chosen links and of the OpenFlow channel, written by a process of their own."""
+
+import pickle
+import selectors
+import socket
+import struct
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from hbdlab.core.errors import InputError
+from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.sandbox.namespaces import inside
+from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.nodes import fibre, node_name
+
+Devices = list[tuple[str | None, str]]
+"""Each as (network namespace, name)."""
+LIMIT_BYTES = 64 << 20
+_LINK_SNAP_BYTES, _WHOLE_BYTES = 128, 1 << 16
+_ETH_P_ALL, _SO_TIMESTAMP, _SO_RCVBUFFORCE = 3, 29, 33
+_SOL_PACKET, _PACKET_STATISTICS = 263, 6
+_TIMEVAL = struct.Struct("ll")
+
+
+def capture_points(cluster: Cluster, links: Iterable[str]) -> dict[str, Devices]:
+    """Where to listen for each link that a user names. Any capture includes the OpenFlow channel."""
+    points: dict[str, Devices] = {}
+    for link in links:
+        points["openflow"] = [(None, "lo")]
+        try:
+            if link.lower() != "openflow":
+                points.update([_link(cluster, link)])
+        except InputError as error:
+            raise InputError(f"--pcap {link}: {error}") from None
+    return points
+
+
+def _link(cluster: Cluster, link: str) -> tuple[str, Devices]:
+    names = link.lower().split("-")
+    if len(names) != 2:
+        raise InputError("that is not a link; write a fibre, n0-n2, an uplink, tor0-agg0, or openflow")
+    if not names[0].startswith("n"):
+        lower, upper = cluster.tree.link(*names)
+        return f"{lower}-{upper}", [(lower, at.device_to(upper))]
+    pair = fibre(*map(cluster.ring.node, names))
+    if cluster.ring.hop_between(*pair) is None:
+        raise InputError(f"no fibre joins them; name two nodes at most {cluster.ring.k} places apart")
+    return "-".join(map(node_name, pair)), [(None, at.port_device(*end)) for end in cluster.ring.lane_ends(pair)[:2]]
+
+
+def serve_captures(points: Mapping[str, Devices], folder: Path, lab: socket.socket) -> None:
+    """Starts at the lab's first word and ends at its second. Sends None when it listens, and then any warnings."""
+    from scapy.utils import RawPcapWriter
+
+    lab.recv(1)
+    selector = selectors.DefaultSelector()
+    writers, names, room = {}, {}, dict.fromkeys(points, LIMIT_BYTES)
+    for name, devices in points.items():
+        snap = _WHOLE_BYTES if name == "openflow" else _LINK_SNAP_BYTES
+        writers[name] = RawPcapWriter(str(folder / f"{name}.pcap"), linktype=1, sync=True, snaplen=snap)
+        writers[name].write_header(None)
+        for network, device in devices:
+            names[end := _listen(network, device)] = name
+            selector.register(end, selectors.EVENT_READ, (end, name, snap))
+    selector.register(lab, selectors.EVENT_READ)
+    lab.send(pickle.dumps(None))
+    while True:
+        ready = [key for key, _ in selector.select()]
+        for key in ready:
+            if key.fileobj is lab:
+                continue
+            end, name, snap = key.data
+            for frame, length, seconds, microseconds in _frames(end, snap):
+                if room[name] <= 0:
+                    continue
+                try:
+                    writers[name].write_packet(frame, sec=seconds, usec=microseconds, wirelen=length)
+                    room[name] -= len(frame) + 16
+                    cause = f"its limit of {LIMIT_BYTES >> 20} MiB"
+                except OSError as error:
+                    room[name], cause = 0, f"an error: {error.strerror}"
+                if room[name] <= 0:
+                    lab.send(pickle.dumps(f"{name}.pcap stops early, at {cause}"))
+        if any(key.fileobj is lab for key in ready):
+            for end, name in names.items():
+                if lost := struct.unpack("II", end.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8))[1]:
+                    lab.send(pickle.dumps(f"{name}.pcap lacks {lost:,} packets that came too fast; raise slowdown"))
+            return
+
+
+def _listen(network: str | None, device: str) -> socket.socket:
+    with inside(network):
+        end = socket.socket(socket.AF_PACKET, socket.SOCK_RAW | socket.SOCK_NONBLOCK, 0)
+    end.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 8 << 20)
+    with suppress(PermissionError):  # only the machine's own root may pass rmem_max
+        end.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, 8 << 20)
+    end.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)
+    end.bind((device, _ETH_P_ALL))
+    return end
+
+
+def _frames(end: socket.socket, snap: int) -> Iterable[tuple[bytes, int, int, int]]:
+    """What is waiting: each frame's start, its whole length and the kernel's time for it."""
+    buffer = bytearray(snap)
+    with suppress(OSError):  # nothing more, or the link went down
+        while True:
+            length, notes, _, (device, _, direction, *_) = end.recvmsg_into([buffer], 64, socket.MSG_TRUNC)
+            if device != "lo" or direction != socket.PACKET_OUTGOING:  # loopback shows each frame twice
+                seconds, microseconds = _TIMEVAL.unpack(notes[0][2])
+                yield bytes(buffer[:length]), length, seconds, microseconds

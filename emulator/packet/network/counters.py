@@ -1,0 +1,87 @@
+"""Traffic, as the interfaces' own counters tell it. Headers and acknowledgements count."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+
+from hbdlab.emulator.events import LinkLoads, Traffic
+from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.sandbox.namespaces import inside
+from hbdlab.emulator.switch.crossbar import PortCounters
+from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.nodes import gpu_name
+
+Counts = dict[tuple[str, str], int]
+"""Bytes sent, by (host or router, device)."""
+
+
+def parse_devices(text: str) -> dict[str, PortCounters]:
+    """The text of /proc/net/dev."""
+    devices = {}
+    for line in text.splitlines()[2:]:
+        name, _, numbers = line.partition(":")
+        fields = numbers.split()
+        devices[name.strip()] = PortCounters(*(int(fields[column]) for column in (1, 9, 0, 8, 3, 11)))
+    return devices
+
+
+class Counters:
+    def __init__(self, cluster: Cluster) -> None:
+        ring, self._tree = cluster.ring, cluster.tree
+        self._tor_of = {
+            gpu_name(node, gpu): f"tor{self._tree.tor_of(node)}"
+            for node in range(ring.nodes)
+            for gpu in range(ring.gpus_per_node)
+        }
+        self.senders = set(self._tor_of)
+        """What is at the far end of the ToR ports that DP comes in by."""
+        self._files: dict[str, int] = {}
+        for name in (*self._tor_of, *self._tree.switches):
+            with inside(name):
+                self._files[name] = os.open("/proc/thread-self/net/dev", os.O_RDONLY)
+        self._dcn_at_start: Counts = {}
+        self._hbd_at_start = 0
+        self._guests: set[str] = set()
+        self._not_dp: Callable[[Counts], tuple[int, int]] = lambda sent: (0, 0)
+
+    def leave_out(self, hosts: Iterable[str], share: Callable[[Counts], tuple[int, int]]) -> None:
+        """Count these hosts' ports too. ``share`` gives their part of what the GPUs sent and of what left a ToR."""
+        self._guests, self._not_dp = set(hosts), share
+
+    def _read(self, name: str) -> dict[str, PortCounters]:
+        text = b""
+        while piece := os.pread(self._files[name], 1 << 16, len(text)):
+            text += piece
+        return parse_devices(text.decode())
+
+    def dcn(self, *, guests: bool = False) -> Counts:
+        """What has been sent each way on every link of the Fat-Tree, read at the routers."""
+        counts = {}
+        for router in self._tree.switches:
+            for device, counted in self._read(router).items():
+                counts[router, device] = counted.tx_bytes
+                if (gpu := device.removeprefix(at.device_to(""))) in self.senders or (guests and gpu in self._guests):
+                    counts[gpu, at.DCN_DEVICE] = counted.rx_bytes
+        return counts
+
+    def _hbd(self) -> int:
+        return sum(ports[device].tx_bytes for ports in map(self._read, self._tor_of) for device in at.HBD_DEVICES)
+
+    def reset(self) -> None:
+        self._dcn_at_start, self._hbd_at_start = self.dcn(guests=True), self._hbd()
+
+    def sample(self, t: float) -> tuple[Traffic, LinkLoads]:
+        sent = since(self._dcn_at_start, self.dcn(guests=True))
+        links = {
+            f"{lower}-{upper}": [sent[lower, at.device_to(upper)], sent[upper, at.device_to(lower)]]
+            for lower, upper in self._tree.links()
+        }
+        from_gpus = sum(sent[gpu, at.DCN_DEVICE] for gpu in self.senders)
+        across = sum(up for name, (up, _) in links.items() if name.startswith("tor"))
+        busy = {name: both for name, both in links.items() if any(both)}
+        theirs, theirs_across = self._not_dp(sent)
+        from_gpus, across = max(0, from_gpus - theirs), max(0, across - theirs_across)
+        return Traffic(t, self._hbd() - self._hbd_at_start, from_gpus, across), LinkLoads(t, busy)
+
+
+def since(before: Mapping[tuple[str, str], int], after: Counts) -> Counts:
+    return {end: count - before.get(end, 0) for end, count in after.items()}

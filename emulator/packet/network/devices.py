@@ -1,0 +1,63 @@
+"""The names and numbers of the lab's interfaces.
+
+Every link is point to point, so none needs a subnet or ARP: all interfaces share one MAC address, and each has one
+permanent neighbour, GATEWAY, which stands for whatever is at the other end. A rewired GPU needs no new configuration,
+and the machine's neighbour table, which all namespaces share, does not fill.
+"""
+
+from pathlib import Path
+
+from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.nodes import node_name
+
+MAC = "02:00:00:00:00:01"
+GATEWAY = "169.254.0.1"
+MTU = 9000
+HBD_PREFIX = "172.16.0.0/12"
+DCN_PREFIX = "10.0.0.0/8"
+HBD_DEVICES = ("hbd0", "hbd1")
+"""A GPU's ports, by side."""
+DCN_DEVICE = "dcn0"
+OPENFLOW_PORT = 6653
+"""On the sandbox's own loopback, so the machine's port 6653 may be busy."""
+
+SWITCH_SOCKETS = Path("/run/openvswitch")
+"""In the sandbox's own /run."""
+
+FIRST_FREE_INDEX = 1_000_000
+
+
+def hbd_address(node: int, gpu: int) -> str:
+    return f"172.{16 + node // 256}.{node % 256}.{gpu + 1}"
+
+
+def dcn_address(tree: FatTree, node: int, gpu: int) -> str:
+    return f"10.{tree.tor_of(node)}.{node // tree.tors}.{gpu + 1}"
+
+
+def tor_prefix(tor: int) -> str:
+    return f"10.{tor}.0.0/16"
+
+
+def port_device(node: int, port: int) -> str:
+    return f"{node_name(node)}-p{port}"
+
+
+def port_index(node: int, port: int) -> int:
+    """The ifindex of a switch port."""
+    return (node + 1) * 100 + port
+
+
+def port_at(index: int) -> tuple[int, int] | None:
+    """The (node, port) of an ifindex, if it is a switch port's."""
+    return (index // 100 - 1, index % 100) if 100 <= index < FIRST_FREE_INDEX else None
+
+
+def device_to(neighbour: str) -> str:
+    """A router's interface towards a GPU or another router."""
+    return f"to-{neighbour}"
+
+
+def switch_socket(node: int) -> Path:
+    """Where ``ovs-ofctl`` reaches a node's switch, on either datapath."""
+    return SWITCH_SOCKETS / f"{node_name(node)}.mgmt"

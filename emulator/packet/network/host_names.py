@@ -1,0 +1,60 @@
+"""Host names, and the settings with which an unmodified Open MPI finds its way round the lab."""
+
+import os
+import shlex
+from contextlib import suppress
+from pathlib import Path
+
+from hbdlab.core.errors import MachineError
+from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.network.fast_mininet import enter_command
+from hbdlab.emulator.packet.sandbox import syscalls
+from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.nodes import gpu_name
+
+RING_ONLY = "-hbd"
+"""Added to a host's name, it gives the address that only the ring carries."""
+
+_FOLDER = Path("/run/hbdlab")
+_HOSTS = Path("/etc/hosts")
+_OPEN_MPI = {
+    "plm_rsh_agent": str(_FOLDER / "rsh"),
+    "orte_tmpdir_base": str(_FOLDER),  # labs side by side have the same host names
+    "oob_tcp_if_include": at.DCN_DEVICE,
+    "pml": "ob1",
+    "btl": "tcp,self",
+    "btl_tcp_if_include": at.HBD_DEVICES[0],  # both ports have the one address; the routes choose the port
+    # Every host believes that it has the machine's processors to itself.
+    "mpi_yield_when_idle": "1",
+    "hwloc_base_binding_policy": "none",
+}
+
+
+def addresses(cluster: Cluster) -> dict[str, str]:
+    """The address behind each name."""
+    known = {}
+    for node in range(cluster.ring.nodes):
+        for gpu in range(cluster.ring.gpus_per_node):
+            known[gpu_name(node, gpu)] = at.dcn_address(cluster.tree, node, gpu)
+            known[gpu_name(node, gpu) + RING_ONLY] = at.hbd_address(node, gpu)
+    return known
+
+
+def publish_names(cluster: Cluster) -> None:
+    """Only the sandbox sees the new /etc/hosts: it is a mount in the sandbox's own namespace."""
+    _FOLDER.mkdir()
+    text = "".join(f"{address} {name}\n" for name, address in addresses(cluster).items())
+    with suppress(OSError):
+        text += _HOSTS.read_text(errors="replace")
+    (_FOLDER / "hosts").write_text(text)
+    try:
+        syscalls.mount(str(_FOLDER / "hosts"), str(_HOSTS), flags=syscalls.MS_BIND)
+    except OSError as error:
+        raise MachineError(f"cannot lay the hosts' names over {_HOSTS} ({error.strerror}); use the VM") from None
+
+    enter = shlex.join(enter_command("HOST")).replace("HOST", '"$host"')
+    (_FOLDER / "rsh").write_text(f'#!/bin/sh\nhost=${{1%{RING_ONLY}}}\nshift\nexec {enter} sh -c "$*"\n')
+    (_FOLDER / "rsh").chmod(0o755)
+    os.environ.update(OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1")
+    for key, value in _OPEN_MPI.items():
+        os.environ.setdefault(f"OMPI_MCA_{key}", value)

@@ -1,0 +1,51 @@
+"""IP routes that follow the light: a GPU reaches every GPU that it is spliced to, relayed by those between.
+
+A collective talks only to its neighbours and needs none of this. Programs such as ping and MPI do.
+"""
+
+from hbdlab.core.errors import MachineError
+from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.network.links import in_parallel, tcp_options, via
+from hbdlab.emulator.packet.ranks.pool import Gpu
+from hbdlab.emulator.packet.sandbox.namespaces import inside, set_sysctls
+from hbdlab.emulator.packet.sandbox.tools import run_tool
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.hbd.routes import RingTable, ring_tables
+from hbdlab.topologies.hbd.tracing import SwitchState
+from hbdlab.topologies.nodes import gpu_name
+
+
+class RingRoutes:
+    def __init__(self, spec: RunSpec) -> None:
+        self._spec = spec
+        self._installed: dict[Gpu, RingTable] = {}
+
+    def follow_the_light(self, state: SwitchState, damage: Damage) -> None:
+        tables = ring_tables(self._spec.cluster.ring, state, damage)
+        changed = [gpu for gpu, table in tables.items() if table != self._installed.get(gpu)]
+        in_parallel(lambda gpu: self._install(gpu, tables[gpu]), changed)
+        self._installed = tables
+
+    def _addresses(self, gpu: Gpu) -> tuple[str, str]:
+        return at.hbd_address(*gpu), at.dcn_address(self._spec.cluster.tree, *gpu)
+
+    def _install(self, gpu: Gpu, table: RingTable) -> None:
+        name, before, lines = gpu_name(*gpu), self._installed.get(gpu), []
+        if before is None:
+            with inside(name):
+                set_sysctls({"ipv4/ip_forward": 1, "ipv4/ip_default_ttl": 255})
+            # Or a packet for a stranger would be relayed to and fro until its time ran out.
+            lines.append(f"route add unreachable {at.HBD_PREFIX}")
+            before = {}
+        options = tcp_options(self._spec.hbd_bps / 2)
+        for other, side in table.items() - before.items():
+            for address, own in zip(self._addresses(other), self._addresses(gpu), strict=True):
+                lines.append(f"route replace {address} {via(at.HBD_DEVICES[side])} src {own} {options}")
+        for other in before.keys() - table.keys():
+            lines += [f"route flush exact {address}" for address in self._addresses(other)]
+        try:
+            run_tool(name, ["ip", "-force"], lines)
+        except MachineError:
+            if gpu not in self._installed:  # later, it is a port that the user has taken down by hand
+                raise

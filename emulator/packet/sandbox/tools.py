@@ -1,0 +1,20 @@
+"""Running ip, tc and the like in a network namespace of the lab."""
+
+import subprocess
+
+from hbdlab.core.errors import MachineError
+from hbdlab.emulator.packet.sandbox.namespaces import inside
+
+
+def run_tool(network: str | None, command: list[str], lines: list[str] | None = None) -> str:
+    """Run a program in a network namespace; with ``lines``, ``ip`` or ``tc`` on all of them at once."""
+    batch = [] if lines is None else ["-batch", "-"]
+    text = "".join(f"{line}\n" for line in lines or ())
+    with inside(network):
+        done = subprocess.run([*command, *batch], input=text, capture_output=True, text=True, check=False)
+    if done.returncode:
+        cause = " ".join(done.stderr.split()) or f"exit status {done.returncode}"
+        number = cause.rpartition("Command failed -:")[2]
+        line = f" on '{lines[int(number) - 1]}'" if lines and number.isdecimal() else ""
+        raise MachineError(f"{command[0]} failed in {network or 'the lab'}{line} ({cause}); run hbdlab doctor")
+    return done.stdout

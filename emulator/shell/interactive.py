@@ -1,0 +1,201 @@
+"""The live lab, as the shell and a user's function both see it. Names go in, and plain values come out."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hbdlab.core.errors import InputError
+from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.network import host_names as names
+from hbdlab.emulator.packet.network.counters import parse_devices
+from hbdlab.emulator.shell import optics
+from hbdlab.emulator.shell.collective import all_reduce
+from hbdlab.emulator.shell.iperf import iperf
+from hbdlab.emulator.shell.packet_path import Hop, trace_packet
+from hbdlab.emulator.shell.session import Session
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.hbd.khop import Bundle
+from hbdlab.topologies.hbd.tracing import trace_rings
+from hbdlab.topologies.health import Health
+from hbdlab.topologies.nodes import fibre, gpu_name, node_name
+
+Recovery = dict[str, Any] | None
+"""An entry of a result's ``recoveries``; None if the fault broke no group."""
+
+
+@dataclass(frozen=True)
+class Notation:
+    """Faults, sizes and rates as a scenario writes them, lent by the layer that reads scenarios."""
+
+    fault: Callable[[dict[str, Any]], Fault]
+    size: Callable[[object], int]
+    rate_text: Callable[[float], str]
+
+
+class LiveLab:
+    """A method that changes something returns once the controller has finished and the routes have followed."""
+
+    def __init__(self, session: Session, notation: Notation) -> None:
+        self._session, self._notation = session, notation
+        self._cluster, self._ring = session.spec.cluster, session.spec.cluster.ring
+        self.net = session.fabric.net
+        """The Mininet object."""
+        self.net.iperf = partial(iperf, self.net)
+        self.addresses = names.addresses(self._cluster)
+        """The address behind each host name."""
+        for host in self.net.hosts:
+            for port in map(host.intf, at.HBD_DEVICES):
+                port.ip, port.prefixLen = self.addresses[host.name + names.RING_ONLY], 32
+
+    def groups(self) -> list[list[str]]:
+        """The TP groups, each as its nodes in ring order."""
+        return [list(map(node_name, live.nodes)) for live in self._session.rings.groups]
+
+    def rings(self) -> list[list[str]]:
+        """Every closed ring, of whatever size, as its GPUs in the order that the light visits them."""
+        found = self._session.read(lambda: trace_rings(self._ring, self._session.rings.circuits, self._damage()))
+        return [[gpu_name(*near[:2]) for near, _ in ring.links] for ring in found]
+
+    def circuits(self) -> list[dict[str, Any]]:
+        """The state of each bundle of each node."""
+        every = [(node, bundle) for node in range(self._ring.nodes) for bundle in self._ring.bundles]
+        return [self._state(*each)._asdict() for each in every]
+
+    def counters(self) -> dict[tuple[str, str], int]:
+        """The bytes sent so far, by (sender, receiver), on every fibre pair and every link of the Fat-Tree."""
+        sent: dict[tuple[str, str], int] = {}
+        ports = parse_devices(Path("/proc/thread-self/net/dev").read_text())
+        for pair in self._ring.fibres():
+            for near, far in (pair, pair[::-1]):
+                lanes = self._ring.paths[self._ring.hop_between(near, far) or 0].ports
+                sent[node_name(near), node_name(far)] = sum(ports[at.port_device(near, n)].tx_bytes for n in lanes)
+        for (sender, device), count in self._session.counters.dcn().items():
+            if device == at.DCN_DEVICE:
+                sent[sender, f"tor{self._cluster.tree.tor_of(self._ring.node(sender.partition('g')[0]))}"] = count
+            elif device.startswith(at.device_to("")):
+                sent[sender, device.removeprefix(at.device_to(""))] = count
+        return sent
+
+    def openflow(self) -> list[dict[str, Any]]:
+        """The latest thousand port events, flow-mods, errors and changes of a control channel, oldest first."""
+        latest = self._session.read(lambda: list(self._session.messages))
+        return [vars(message).copy() for message in sorted(latest, key=lambda message: message.t)]
+
+    def fail(self, *names: str) -> Recovery:
+        """Kill nodes or Fat-Tree switches."""
+        return self.inject(fail=names)
+
+    def cut(self, one: str, other: str) -> Recovery:
+        """Cut the fibre pair between two nodes, or the link between two Fat-Tree switches."""
+        return self.inject(cut=(one, other))
+
+    def repair(self, *names: str) -> Recovery:
+        """Bring nodes or switches back. Given the two living ends of a cut or slowed link, mend the link."""
+        fault, health = self._notation.fault({"repair": names}), self._health
+        link = fibre(*fault.nodes) if len(fault.nodes) == 2 else fault.switches
+        hurt = {*health.cut, *health.cut_uplinks, *health.slow_fibres, *health.slow_in_the_dcn}
+        if len(names) == 2 and health.after(fault) == health and (link in hurt or link[::-1] in hurt):
+            return self.inject(mend=names)
+        return self.inject(repair=names)
+
+    def inject(self, **entry: Any) -> Recovery:
+        """Any entry of a scenario's ``faults``, without its time: ``inject(slow=["n0", "n1"], to="50%")``."""
+        fault = self._notation.fault(entry)
+        if fault.kind not in ("lag", "duplicate", "restart") and self._health.after(fault) == self._health:
+            raise InputError(f"{fault} would change nothing: it is in that state already")
+        if not (recovered := self._session.call(self._session.inject(fault))):
+            return None
+        return {"at_s": recovered.t} | {key: value for key, value in vars(recovered).items() if key != "t"}
+
+    def stop_controller(self) -> None:
+        """Kill it. The switches keep their circuits."""
+        self._session.read(self._session.controller.stop)
+        self.settle()
+
+    def start_controller(self) -> None:
+        """Its file is read again. Does nothing while it runs."""
+        self._session.read(self._session.controller.start)
+        self.settle()
+
+    def light(self, one: str, other: str) -> None:
+        """Light the path between two nodes from both ends, in place of whatever those two bundles had lit."""
+        pair = self._notation.fault({"cut": (one, other)}).fibre
+        if pair is None:
+            raise InputError(f"{one} and {other} are electrical switches; name two nodes, such as n0 n2")
+        ends = [self._living(node_name(node)) for node in pair]
+        for near, far in (ends, ends[::-1]):
+            path = self._ring.paths[self._ring.hop_between(near, far) or 0]
+            bundle = self._ring.bundles[path.bundle - 1]
+            optics.set_bundle(near, bundle, optics.flows(bundle, path.ports))
+        self.settle()
+
+    def loopback(self, node: str, bundle: int | None = None) -> None:
+        """Join the two GPUs of a bundle. Without a number: of each bundle of the node whose light goes nowhere."""
+        place = self._living(node)
+        for each in self._bundles(bundle):
+            if bundle or not self._state(place, each).carries:
+                optics.set_bundle(place, each, optics.flows(each, None))
+        self.settle()
+
+    def dark(self, node: str, bundle: int | None = None) -> None:
+        """Remove the circuits of a bundle, or of the whole node."""
+        place = self._living(node)
+        for each in self._bundles(bundle):
+            optics.set_bundle(place, each, {})
+        self.settle()
+
+    def allreduce(self, size: int | str | None = None, *, dp: bool = False) -> list[dict[str, Any]]:
+        """One all-reduce in every TP group, or with ``dp`` on every DP ring. The default size is the job's."""
+        job = self._session.spec.job
+        count = (job.dp_bytes if dp else job.tp_bytes) if size is None else self._notation.size(size)
+        return self._session.call(all_reduce(self._session, count, dp=dp))
+
+    def trace(self, source: str, target: str, port: int = 33434) -> list[Hop]:
+        """Send one UDP packet, and give each (node, way in, way out) where it was seen. ECMP hashes the port."""
+        sender, receiver = (self.host(name).removesuffix(names.RING_ONLY) for name in (source, target))
+        if sender == receiver:
+            raise InputError(f"a packet from {sender} to itself goes nowhere; name two hosts")
+        if not 0 < port < 1 << 16:
+            raise InputError(f"{port} is not a port; use 1 to 65535")
+        networks = [node.name for node in self.net.values() if node.inNamespace]
+        wait_s = self._session.options.patience_s / 10
+        return trace_packet(networks, sender, receiver, self.addresses[self.host(target)], port, wait_s)
+
+    def settle(self) -> None:
+        """Wait until the lab is at rest. Call it after setting flows by any other means."""
+        self._session.call(self._session.settle())
+
+    def host(self, name: str) -> str:
+        """A host's name as the lab spells it. Raises InputError with a hint if there is none."""
+        if (spelled := name.strip().lower()) in self.addresses:
+            return spelled
+        if re.fullmatch(r"n\d+", spelled) and spelled in self.net:
+            raise InputError(f"{spelled} is a node's switch; name one of its GPUs, such as {spelled}g0")
+        last = gpu_name(self._ring.nodes - 1, self._ring.gpus_per_node - 1)
+        raise InputError(f"there is no host {name!r}; use n0g0 to {last}")
+
+    @property
+    def _health(self) -> Health:
+        return self._session.injector.health
+
+    def _damage(self) -> Damage:
+        return self._health.damage(self._cluster)
+
+    def _state(self, node: int, bundle: Bundle) -> optics.BundleState:
+        return optics.bundle_state(self._ring, self._session.rings.circuits, self._damage(), node, bundle)
+
+    def _living(self, name: str) -> int:
+        if (node := self._ring.node(name)) in self._health.dead:
+            raise InputError(f"{node_name(node)} is dead, and its switch with it; repair it first")
+        return node
+
+    def _bundles(self, number: int | None) -> tuple[Bundle, ...]:
+        if number is None:
+            return self._ring.bundles
+        if not 1 <= number <= len(self._ring.bundles):
+            raise InputError(f"there is no bundle {number}; use 1 to {len(self._ring.bundles)}")
+        return (self._ring.bundles[number - 1],)

@@ -1,0 +1,119 @@
+"""A scenario made ready for one engine. All that can be refused is refused here, before anything starts."""
+
+import os
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+
+from hbdlab.core.errors import InputError, suggest
+from hbdlab.emulator.control.process import check_controller
+from hbdlab.emulator.events import Emit, Event, Steps
+from hbdlab.emulator.spec import ControllerSpec, Datapath, Framework, RunSpec
+from hbdlab.experiments.scenario import Scenario, to_spec
+
+ENGINES = ("packet", "flow")
+
+
+def controller_spec(app: str | Path | None, framework: str, command: str | Sequence[str] | None) -> ControllerSpec:
+    try:
+        words = shlex.split(command, posix=os.name == "posix") if isinstance(command, str) else list(command or ())
+    except ValueError as error:
+        raise InputError(f"controller command: {str(error).lower()}; close the quote") from None
+    path = None if app is None or str(app) == "builtin" else Path(app).expanduser()
+    spec = ControllerSpec(path, tuple(words), cast(Framework, framework))
+    check_controller(spec)
+    return spec
+
+
+@dataclass(frozen=True)
+class FlowEngine:
+    spec: RunSpec
+    slowdown: float
+
+    @classmethod
+    def prepare(cls, scenario: Scenario, controller: ControllerSpec) -> "FlowEngine":
+        from hbdlab.emulator.flow.engine import check_flow
+
+        slowdown = 1 if scenario.slowdown == "auto" else scenario.slowdown
+        spec = replace(to_spec(scenario, slowdown), controller=controller)
+        check_flow(spec)
+        return cls(spec, slowdown)
+
+    def run(self, emit: Emit, logs: Path) -> None:
+        from hbdlab.emulator.flow.engine import run_flow
+
+        run_flow(self.spec, emit, logs)
+
+    def measure_sizes(self, sizes: Sequence[int], logs: Path) -> dict[int, list[Steps]]:
+        measured = {}
+        for size in sizes:
+            events: list[Event] = []
+            replace(self, spec=_tp_alone(self.spec, size)).run(events.append, logs)
+            measured[size] = [event for event in events if isinstance(event, Steps)]
+        return measured
+
+
+@dataclass(frozen=True)
+class PacketEngine:
+    spec: RunSpec
+    slowdown: float
+    datapath: Datapath
+    captures: dict[str, Any]
+
+    @classmethod
+    def prepare(
+        cls, scenario: Scenario, controller: ControllerSpec, datapath: str, pcap: Iterable[str] = (), largest: int = 0
+    ) -> "PacketEngine":
+        """``largest`` is a message size that must also fit in memory."""
+        from hbdlab.emulator.packet.machine import preflight
+        from hbdlab.emulator.packet.network.capture import capture_points
+
+        for key in ("checkpoint_interval", "restart_time"):
+            if getattr(scenario.job, key) is not None:
+                raise InputError(f"job.{key}: only the flow engine models this; leave it out, or use --engine flow")
+        preflight.check_size(to_spec(scenario.model_copy(update=_HARDWARE_ONLY), 1))
+        captures = capture_points(scenario.hardware(), pcap)
+        preflight.check_machine(datapath)
+        slowdown = scenario.slowdown
+        if slowdown == "auto":
+            slowdown = preflight.choose_slowdown(to_spec(scenario, 1), datapath)
+        spec = replace(to_spec(scenario, slowdown), controller=controller)
+        preflight.check_pace(spec, slowdown, datapath)
+        preflight.check_room(replace(spec, job=replace(spec.job, tp_bytes=max(largest, spec.job.tp_bytes))))
+        return cls(spec, slowdown, cast(Datapath, datapath), captures)
+
+    def run(self, emit: Emit, logs: Path) -> None:
+        from hbdlab.emulator.packet.engine import run_packets
+        from hbdlab.emulator.packet.machine.preflight import lab_options
+
+        run_packets(self.spec, emit, replace(lab_options(self.spec, self.datapath, logs), captures=self.captures))
+
+    def measure_sizes(self, sizes: Sequence[int], logs: Path) -> dict[int, list[Steps]]:
+        from hbdlab.emulator.packet.engine import measure_sizes
+        from hbdlab.emulator.packet.machine.preflight import lab_options
+
+        return measure_sizes(_tp_alone(self.spec, min(sizes)), sizes, lab_options(self.spec, self.datapath, logs))
+
+
+_HARDWARE_ONLY = {"faults": (), "random_faults": None, "trace": None, "nics": None, "data": None}
+
+
+def _tp_alone(spec: RunSpec, size: int) -> RunSpec:
+    """One step on the healthy cluster. DP stays in the demand, because placement depends on it."""
+    job = replace(spec.job, steps=1, compute_s=0.0, tp_bytes=size)
+    return replace(spec, job=job, faults=(), nics=None, data=None)
+
+
+def prepare(
+    engine: str, scenario: Scenario, controller: ControllerSpec, datapath: str | None, pcap: Sequence[str], largest: int
+) -> FlowEngine | PacketEngine:
+    if engine not in ENGINES:
+        raise InputError(f"there is no engine {engine!r}; {suggest(engine, ENGINES)}")
+    if engine == "packet":
+        return PacketEngine.prepare(scenario, controller, datapath or "kernel", pcap, largest)
+    for option, given in (("--datapath", datapath not in (None, "kernel")), ("--pcap", pcap)):
+        if given:
+            raise InputError(f"{option}: the flow engine has no packets; leave it out, or use --engine packet")
+    return FlowEngine.prepare(scenario, controller)

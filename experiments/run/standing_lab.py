@@ -1,0 +1,154 @@
+"""A packet lab that stays up: for a user's function, or for the shell."""
+
+from __future__ import annotations
+
+import io
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from hbdlab.core.errors import InputError, MachineError
+from hbdlab.core.units import format_rate, parse_size
+from hbdlab.experiments.run.engines import PacketEngine, controller_spec
+from hbdlab.experiments.scenario import Scenario, load_scenario
+from hbdlab.experiments.scenario.faults import FaultEntry
+from hbdlab.experiments.scenario.section import validated
+from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.faults import Fault
+
+if TYPE_CHECKING:
+    from hbdlab.emulator.shell.interactive import LiveLab, Notation
+    from hbdlab.emulator.shell.session import Session
+
+_Value = TypeVar("_Value")
+_Send = Callable[[Any], None]
+_TIMED_SECTIONS = {"faults": (), "random_faults": None, "trace": None, "nics": None, "data": None}
+"""What plays out against a job's clock. A live lab runs no job."""
+_TOOLS = {"mnexec": "mininet", "nsenter": "util-linux", "hostname": "hostname", "bash": "bash"}
+_LOGS = Path("/run/logs")
+"""In the sandbox's own /run."""
+
+
+def with_lab(
+    scenario: str | Path | Mapping[str, Any] | Scenario,
+    function: Callable[[LiveLab], _Value],
+    *,
+    datapath: str = "kernel",
+    controller: str | Path | None = None,
+    framework: str = "os-ken",
+    controller_command: str | Sequence[str] | None = None,
+    settings: Iterable[str] = (),
+) -> _Value:
+    """Build the scenario's lab, call ``function(lab)`` inside it, and return its value. ``lab.net`` is the Mininet.
+
+    The function runs in another process, so it works on copies of what it refers to, and its value must pickle. What
+    it prints or raises comes out here. No job runs, and the scenario's faults are not injected.
+    """
+    if not callable(function):
+        raise InputError(f"function: {function!r} cannot be called; give a function that takes the lab")
+    engine = prepare_live(load_scenario(scenario, settings), datapath, controller, framework, controller_command)
+    from hbdlab.emulator.packet.sandbox.launch import run_sandboxed
+
+    with _carried_whole(function):
+        return run_sandboxed(partial(_call, engine, function), lambda text: print(text, end=""), as_user=True)
+
+
+def prepare_live(
+    scenario: Scenario,
+    datapath: str,
+    controller: str | Path | None,
+    framework: str,
+    controller_command: str | Sequence[str] | None,
+) -> PacketEngine:
+    """Make every check that needs no lab."""
+    job = scenario.job.model_copy(update={"checkpoint_interval": None, "restart_time": None})
+    chosen = controller_spec(controller, framework, controller_command)
+    engine = PacketEngine.prepare(scenario.model_copy(update=_TIMED_SECTIONS | {"job": job}), chosen, datapath)
+    for tool, package in _TOOLS.items():
+        if shutil.which(tool) is None:
+            raise MachineError(f"{tool} is not installed; run scripts/setup, or: sudo apt install {package}")
+    return engine
+
+
+def left_out(scenario: Scenario) -> list[str]:
+    """The scenario's sections that a live lab does not act on."""
+    return [key for key in _TIMED_SECTIONS if getattr(scenario, key)]
+
+
+def run_shell(engine: PacketEngine) -> int:
+    """Returns the shell's exit status."""
+    from hbdlab.emulator.packet.sandbox.launch import run_sandboxed
+
+    if sys.stdin is None:
+        raise InputError("standard input is closed, so no command can come; use a terminal, or pipe commands in")
+    return run_sandboxed(partial(_shell, engine), interactive=True, as_user=True)
+
+
+@contextmanager
+def _carried_whole(function: object) -> Iterator[None]:
+    """The sandbox could not import a module that was loaded from a path, as pytest loads tests."""
+    import cloudpickle
+
+    module = sys.modules.get(getattr(getattr(function, "func", function), "__module__", ""))
+    if module is None or module.__name__ in cloudpickle.list_registry_pickle_by_value():
+        yield
+        return
+    cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        cloudpickle.unregister_pickle_by_value(module)
+
+
+# The rest runs in the sandbox, and only there is Mininet imported.
+
+
+def _open(engine: PacketEngine) -> tuple[LiveLab, Session, Notation]:
+    from hbdlab.emulator.packet.machine.preflight import lab_options
+    from hbdlab.emulator.shell.interactive import LiveLab, Notation
+    from hbdlab.emulator.shell.session import Session
+
+    _LOGS.mkdir()
+    session = Session(engine.spec, lab_options(engine.spec, engine.datapath, _LOGS))
+    session.open()
+    for warning in session.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    notation = Notation(partial(_fault, engine.spec.cluster), parse_size, partial(format_rate, digits=3))
+    return LiveLab(session, notation), session, notation
+
+
+def _fault(cluster: Cluster, entry: dict[str, Any]) -> Fault:
+    return validated(FaultEntry, entry | {"at": 0}).resolve(cluster)
+
+
+class _Forwarded(io.TextIOBase):
+    def __init__(self, send: _Send) -> None:
+        self._send = send
+
+    def write(self, text: str) -> int:
+        self._send(text)
+        return len(text)
+
+
+def _call(engine: PacketEngine, function: Callable[[LiveLab], _Value], send: _Send) -> _Value:
+    lab, _, _ = _open(engine)
+    with redirect_stdout(cast(Any, _Forwarded(send))):
+        return function(lab)
+
+
+def _shell(engine: PacketEngine, _: _Send) -> int:
+    from hbdlab.emulator.shell.commands import Shell
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    try:
+        return Shell(*_open(engine)).status
+    except BrokenPipeError:  # nobody reads any more, as after head
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE

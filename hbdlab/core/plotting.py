@@ -1,0 +1,29 @@
+"""One look for every plot, with no display and no global matplotlib state."""
+
+import io
+from pathlib import Path
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from hbdlab.core.files import write_file
+
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7F6D00", "#000000")
+"""Mostly Okabe and Ito's colours, which colour-blind readers can tell apart."""
+
+
+def new_figure(width_in: float = 7.0, height_in: float = 4.0) -> Figure:
+    return Figure(figsize=(width_in, height_in), layout="constrained")
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """Write PNG, SVG or PDF, as the suffix says."""
+    image = io.BytesIO()
+    with rc_context({"pdf.fonttype": 42, "svg.hashsalt": "hbdlab"}):  # publishers reject the default Type 3 fonts
+        figure.savefig(image, format=path.suffix.lstrip(".").lower(), dpi=150)
+    write_file(path, image.getvalue())
+
+
+def plain(text: str) -> str:
+    """A user's text as a label, so that matplotlib does not read dollar signs as mathematics."""
+    return text.replace("$", r"\$")

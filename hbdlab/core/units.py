@@ -1,0 +1,118 @@
+"""Rates, sizes, times and shares as people type them. Bits are never taken for bytes."""
+
+import math
+import re
+from decimal import Decimal
+
+from hbdlab.core.errors import InputError
+
+_QUANTITY = re.compile(r"([+-]?(?:[0-9][0-9_]*\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?)\s*([^\s0-9.,].*)?")
+_POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4, "p": 5}
+_SECONDS = {
+    name: Decimal(seconds)
+    for seconds, names in {
+        "1e-9": "ns",
+        "1e-6": "us \N{MICRO SIGN}s \N{GREEK SMALL LETTER MU}s",
+        "1e-3": "ms msec",
+        "1": "s sec secs second seconds",
+        "60": "min mins minute minutes",
+        "3600": "h hr hour hours",
+        "86400": "d day days",
+    }.items()
+    for name in names.split()
+}
+
+
+def _split(value: object, example: str) -> tuple[Decimal, str]:
+    match = _QUANTITY.fullmatch(str(value).strip()) if isinstance(value, str | int | float) else None
+    if not match:
+        comma = " with a decimal point and no thousands separator," if "," in str(value) else ""
+        raise InputError(f"cannot read {str(value)[:40]!r}; write it{comma} like {example}")
+    number = Decimal(match[1].replace("_", ""))
+    if number < 0 or number > 1e30:
+        raise InputError(f"{value} is {'negative' if number < 0 else 'too large'}; write it like {example}")
+    return number, (match[2] or "").replace(" ", "")
+
+
+def _scale(prefix: str) -> int:
+    base: int = 1024 if prefix.lower().endswith("i") else 1000
+    return int(base ** _POWERS[prefix[:1].lower()])
+
+
+def parse_rate(value: object) -> float:
+    """Bits a second. ``400G`` is bits, as on a data sheet; a capital B is bytes."""
+    number, unit = _split(value, "400Gbps")
+    if not unit:
+        raise InputError(f"{value} has no unit, so it could be bits or bytes; write it like 400Gbps or 50GB/s")
+    match = re.fullmatch(r"([kmgt])|((?:[kmgtp]i?)?)(?:(bits?)(?:ps|/s|/sec)?|(bytes?|b)(ps|/s|/sec))", unit, re.I)
+    if not match:
+        raise InputError(f"{unit!r} is not a unit of rate; write it like 400Gbps or 50GB/s")
+    if match[4] == "B" and match[5] == "PS":
+        raise InputError(f"{value} could be bits or bytes; write Gbps for bits or GB/s for bytes")
+    if number == 0:
+        raise InputError("a rate must be above zero; write it like 400Gbps")
+    return float(number * _scale(match[1] or match[2]) * (1 if match[4] in (None, "b") else 8))
+
+
+def parse_size(value: object) -> int:
+    """Bytes. ``MB`` is decimal; ``MiB`` is binary, and so is a bare ``M``, as in nccl-tests."""
+    number, unit = _split(value, "2MiB")
+    match = re.fullmatch(r"([kmgt]i?)?(b|bytes?|bits?)?", unit, re.I)
+    if not match:
+        raise InputError(f"{unit!r} is not a unit of size; write it like 128KiB or 2MB")
+    prefix, name = match[1] or "", match[2] or ""
+    if name.lower().startswith("bit") or (name == "b" and len(prefix) < 2):
+        raise InputError(f"{value} reads as bits, and sizes are in bytes; write it like 128KiB or 2MB")
+    size = number * _scale(prefix if name or len(prefix) != 1 else f"{prefix}i")
+    if size != int(size):
+        raise InputError(f"{value} is not a whole number of bytes; use {int(size)}")
+    return int(size)
+
+
+def parse_time(value: object) -> float:
+    """Seconds. A bare number is seconds."""
+    number, unit = _split(value, "1.5s")
+    if unit and unit.lower() not in _SECONDS:
+        raise InputError(f"{unit!r} is not a unit of time; use us, ms, s, min, h or d")
+    return float(number * _SECONDS[unit.lower() or "s"])
+
+
+def parse_number(value: object) -> float:
+    number, unit = _split(value, "64000 or 1e6")
+    if unit:
+        raise InputError(f"{value} must be a plain number; leave out {unit!r}")
+    return float(number)
+
+
+def parse_share(value: object) -> float:
+    """A share from 0 to 1, written ``0.25`` or ``25%``."""
+    number, unit = _split(value, "0.25 or 25%")
+    share = number / 100 if unit == "%" else number
+    if unit not in ("", "%") or share > 1:
+        raise InputError(f"{value} is not a share of the whole; write it like 0.25 or 25%")
+    return float(share)
+
+
+def _in_unit(value: float, units: dict[str, Decimal], digits: int | None) -> str:
+    number = Decimal(repr(value) if digits is None else f"{value:.{digits}g}")
+    unit = next((name for name, scale in reversed(units.items()) if number >= scale), next(iter(units)))
+    return f"{(number / units[unit]).normalize():f}{unit}"
+
+
+def format_rate(bps: float, digits: int | None = None) -> str:
+    """``parse_rate`` reads this back exactly, unless it is rounded to ``digits``."""
+    return _in_unit(bps, {f"{prefix}bps": Decimal(_scale(prefix)) for prefix in ("", "k", "M", "G", "T")}, digits)
+
+
+def format_time(seconds: float, digits: int | None = None) -> str:
+    return _in_unit(seconds, {name: _SECONDS[name] for name in ("us", "ms", "s")}, digits) if seconds else "0s"
+
+
+def format_size(size: int, digits: int | None = None) -> str:
+    for prefix in ("Ti", "Gi", "Mi", "Ki"):
+        scaled = size / _scale(prefix)
+        if scaled >= 1 and scaled.is_integer():
+            return f"{scaled:.0f}{prefix}B"
+        if scaled >= 1 and digits:
+            return f"{scaled:.{max(0, digits - 1 - int(math.log10(scaled)))}f}{prefix}B"
+    return f"{size}B"

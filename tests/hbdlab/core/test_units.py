@@ -1,0 +1,52 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hbdlab import InputError
+from hbdlab.core import units
+
+
+@pytest.mark.parametrize(
+    "text", ["400Gbps", "400G", "400 Gb/s", "400 gbit/s", "50GB/s", "50 GBps", "0.4Tbps", "4e11bps"]
+)
+def test_a_rate_is_bits_unless_it_says_bytes(text):
+    assert units.parse_rate(text) == 400e9
+
+
+@pytest.mark.parametrize(
+    ("text", "size"), [("2MiB", 2 << 20), ("2 MB", 2_000_000), ("2M", 2 << 20), (1e6, 10**6), ("1e6", 10**6), ("4B", 4)]
+)
+def test_a_size_is_bytes(text, size):
+    assert units.parse_size(text) == size
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("1.5 s", 1.5), (2, 2), ("1500ms", 1.5), ("2 µs", 2e-6), ("1.5min", 90)])
+def test_a_time_is_seconds(text, seconds):
+    assert units.parse_time(text) == seconds
+
+
+@pytest.mark.parametrize(
+    ("parse", "text", "cause"),
+    [
+        (units.parse_rate, 400, "no unit"),
+        (units.parse_rate, "400GBPS", "bits or bytes"),
+        (units.parse_rate, "400GB", "not a unit of rate"),
+        (units.parse_rate, "0Gbps", "above zero"),
+        (units.parse_size, "2Mb", "reads as bits"),
+        (units.parse_size, "1,024", "no thousands separator"),
+        (units.parse_time, "-1s", "negative"),
+        (units.parse_time, "5m", "not a unit of time"),
+        (units.parse_number, float("nan"), "cannot read"),
+        (units.parse_number, True, "cannot read"),
+    ],
+)
+def test_what_is_ambiguous_or_impossible_is_refused(parse, text, cause):
+    with pytest.raises(InputError, match=cause):
+        parse(text)
+
+
+@given(st.floats(1e-9, 1e15), st.integers(0, 1 << 50))
+def test_what_is_written_reads_back_exactly(number, size):
+    assert units.parse_rate(units.format_rate(number)) == number
+    assert units.parse_time(units.format_time(number)) == number
+    assert units.parse_size(units.format_size(size)) == size

@@ -1,0 +1,18 @@
+"""What is broken, as a controller or a placement sees it."""
+
+from dataclasses import dataclass
+
+from hbdlab.topologies.nodes import Fibre, fibre
+
+
+@dataclass(frozen=True)
+class Damage:
+    """What placement and repair must avoid."""
+
+    nodes: frozenset[int] = frozenset()
+    """Nodes that cannot run ranks, whatever the cause."""
+    fibres: frozenset[Fibre] = frozenset()
+
+    def spares(self, one: int, other: int) -> bool:
+        """Whether both nodes and the fibre between them are usable."""
+        return one not in self.nodes and other not in self.nodes and fibre(one, other) not in self.fibres

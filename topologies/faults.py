@@ -1,0 +1,50 @@
+"""A fault: one thing that happens to the hardware, at one moment. A repair is one too."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from hbdlab.topologies.dcn.base import Uplink
+from hbdlab.topologies.nodes import Fibre, node_name
+
+FaultKind = Literal[
+    "fail",  # nodes or DCN switches
+    "repair",
+    "cut",  # a fibre or an uplink
+    "mend",
+    "slow",  # a fibre, an uplink or switches, to ``value`` of the full rate
+    "drain",  # nodes keep their light and their control channel, but run no ranks
+    "undrain",
+    "disconnect",  # the nodes' control channels
+    "reconnect",
+    "lag",  # the nodes' switches report port changes ``value`` seconds late
+    "duplicate",  # the nodes' switches repeat their latest port reports
+    "restart",  # the controller
+]
+
+
+@dataclass(frozen=True)
+class Fault:
+    at_s: float
+    kind: FaultKind
+    nodes: tuple[int, ...] = ()
+    switches: tuple[str, ...] = ()
+    fibre: Fibre | None = None
+    uplink: Uplink | None = None
+    value: float = 0.0
+
+    @property
+    def targets(self) -> list[str]:
+        """What the fault strikes, by name."""
+        if self.kind == "restart":
+            return ["controller"]
+        return [*map(node_name, self.fibre or self.nodes), *(self.uplink or self.switches)]
+
+    @property
+    def in_the_dcn(self) -> bool:
+        return bool(self.switches or self.uplink)
+
+    def __str__(self) -> str:
+        text = f"{self.kind} {('-' if self.fibre or self.uplink else ',').join(self.targets)}"
+        if self.kind == "slow":
+            return f"{text} to {self.value * 100:g}%"
+        return f"{text} by {self.value * 1e3:g} ms" if self.kind == "lag" else text

@@ -1,0 +1,100 @@
+"""The state of the hardware that the faults so far have left. Both engines and the checker share this."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.dcn.base import Dcn, Uplink
+from hbdlab.topologies.dcn.routes import Routes
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.nodes import Fibre, fibre
+
+_Hardware = TypeVar("_Hardware")
+
+
+@dataclass(frozen=True)
+class Health:
+    """What is wrong with the hardware at one moment."""
+
+    dead: frozenset[int] = frozenset()
+    drained: frozenset[int] = frozenset()
+    disconnected: frozenset[int] = frozenset()
+    cut: frozenset[Fibre] = frozenset()
+    dead_switches: frozenset[str] = frozenset()
+    cut_uplinks: frozenset[Uplink] = frozenset()
+    slow_fibres: Mapping[Fibre, float] = field(default_factory=dict)
+    """The share of its rate that each has left."""
+    slow_in_the_dcn: Mapping[Uplink | str, float] = field(default_factory=dict)
+    """The same for uplinks and switches."""
+
+    def after(self, fault: Fault) -> Health:
+        nodes, switches = frozenset(fault.nodes), frozenset(fault.switches)
+        fibres = frozenset([fault.fibre] if fault.fibre else [])
+        uplinks = frozenset([fault.uplink] if fault.uplink else [])
+        match fault.kind:
+            case "fail":
+                return replace(self, dead=self.dead | nodes, dead_switches=self.dead_switches | switches)
+            case "repair":
+                healed = replace(self, dead=self.dead - nodes, dead_switches=self.dead_switches - switches)
+                return healed._at_share(fault, 1.0)
+            case "cut":
+                return replace(self, cut=self.cut | fibres, cut_uplinks=self.cut_uplinks | uplinks)
+            case "mend":
+                healed = replace(self, cut=self.cut - fibres, cut_uplinks=self.cut_uplinks - uplinks)
+                return healed._at_share(fault, 1.0)
+            case "slow":
+                return self._at_share(fault, fault.value)
+            case "drain":
+                return replace(self, drained=self.drained | nodes)
+            case "undrain":
+                return replace(self, drained=self.drained - nodes)
+            case "disconnect":
+                return replace(self, disconnected=self.disconnected | nodes)
+            case "reconnect":
+                return replace(self, disconnected=self.disconnected - nodes)
+        return self
+
+    def _at_share(self, fault: Fault, share: float) -> Health:
+        if fault.fibre:
+            return replace(self, slow_fibres=_below_full({**self.slow_fibres, fault.fibre: share}))
+        parts: Iterable[Uplink | str] = [fault.uplink] if fault.uplink else fault.switches
+        return replace(self, slow_in_the_dcn=_below_full({**self.slow_in_the_dcn, **dict.fromkeys(parts, share)}))
+
+    def uplink_share(self, link: Uplink) -> float:
+        """The share of its rate that a DCN link has left; 0 when it is down."""
+        if link in self.cut_uplinks or not self.dead_switches.isdisjoint(link):
+            return 0.0
+        return min(self.slow_in_the_dcn.get(part, 1.0) for part in (link, *link))
+
+    def routes(self, dcn: Dcn) -> Routes:
+        """What the DCN's routes converge to."""
+        return Routes(dcn, self.dead_switches, self.cut_uplinks)
+
+    def stranded(self, dcn: Dcn) -> frozenset[int]:
+        """The nodes that are cut off from the DCN."""
+        if not self.dead_switches and not self.cut_uplinks:
+            return frozenset()
+        return dcn.stranded(self.dead_switches, self.cut_uplinks)
+
+    def without_ranks(self, dcn: Dcn) -> frozenset[int]:
+        """The nodes whose GPU ports are down."""
+        return self.dead | self.drained | self.stranded(dcn)
+
+    def damage(self, cluster: Cluster) -> Damage:
+        """What no group can use."""
+        return Damage(self.without_ranks(cluster.dcn) | cluster.hbd.cut_off(self.dead, self.cut), self.cut)
+
+    def down_ports(self, cluster: Cluster) -> set[tuple[int, int]]:
+        """The (node, port) pairs of the optical switches that have no light, those of dead nodes included."""
+        ring = cluster.ring
+        gpu_ports = {(node, port) for node in self.without_ranks(cluster.dcn) for port in ring.gpu_at}
+        around_the_dead = {fibre(node, other) for node in self.dead for other in ring.neighbours(node)}
+        return gpu_ports.union(*map(ring.lane_ends, self.cut | around_the_dead))
+
+
+def _below_full(shares: Mapping[_Hardware, float]) -> dict[_Hardware, float]:
+    return {part: share for part, share in shares.items() if share < 1}
