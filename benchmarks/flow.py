@@ -15,7 +15,7 @@ from pathlib import Path
 import simgrid_peer
 from figures import report
 
-from hbdlab.emulator.flow.engine import run_flow
+from hbdlab.emulator.flow.simulation import run_flow
 from hbdlab.experiments.scenario import load_scenario, to_spec
 
 RANKS, SIZE, BYTES_A_SECOND, LATENCY_S = 1024, 1 << 30, 50e9, 1e-6

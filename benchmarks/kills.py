@@ -21,7 +21,7 @@ SCENARIO = {
     "job": {"tp": 8, "groups": 2, "dp": 2, "steps": 10, "tp_bytes": "256KiB", "placement": "packed"},
     "faults": [{"at": "400ms", "fail": "n1"}, {"at": "1s", "repair": "n1"}],
 }
-VICTIMS = ("launcher", "controller", "hbd-agent", "rank-", "hbd-nursery", "hbd-lab", "hbd-init", "hbd-sandbox")
+VICTIMS = ("launcher", "controller", "hbd-agent", "rank-", "hbd-forkserver", "hbd-lab", "hbd-init", "hbd-sandbox")
 
 
 def trial(seed: int) -> tuple[str, str]:

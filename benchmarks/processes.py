@@ -22,7 +22,7 @@ def family(pid: int) -> dict[int, str]:
     names, waiting = {}, [pid]
     for member in waiting:
         with suppress(OSError):
-            controller = b"controllers.launcher" in Path(f"/proc/{member}/cmdline").read_bytes()
+            controller = b"controllers.frameworks.launcher" in Path(f"/proc/{member}/cmdline").read_bytes()
             names[member] = "controller" if controller else Path(f"/proc/{member}/comm").read_text().strip()
             for task in Path(f"/proc/{member}/task").iterdir():
                 waiting += map(int, (task / "children").read_text().split())

@@ -17,7 +17,6 @@ from figures import report
 from processes import family, kib
 
 import hbdlab
-from hbdlab.emulator.packet.job import TrainingJob
 from hbdlab.emulator.packet.lab import Lab
 from hbdlab.emulator.packet.options import LabOptions
 from hbdlab.emulator.packet.sandbox.launch import run_sandboxed

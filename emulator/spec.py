@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal, Protocol
 
-from hbdlab.emulator.workloads.collectives import Collective
-from hbdlab.topologies.cluster import Cluster, Demand
+from hbdlab.emulator.extension import Extension
+from hbdlab.emulator.job.spec import Job
+from hbdlab.topologies.cluster import Cluster
 from hbdlab.topologies.faults import Fault
 
-if TYPE_CHECKING:
-    from hbdlab.emulator.data.spec import DataSpec
-    from hbdlab.emulator.nics.spec import NicsSpec
-
+EngineName = Literal["packet", "flow"]
 Datapath = Literal["kernel", "ovs"]
 Framework = Literal["os-ken", "ryu"]
 
@@ -27,35 +25,32 @@ class ControllerSpec:
     framework: Framework = "os-ken"
 
 
-@dataclass(frozen=True)
-class Job:
-    steps: int = 10
-    collective: Collective = "all-reduce"
-    tp_bytes: int = 2 << 20
-    dp_bytes: int = 128 << 10
-    compute_s: float = 0.0
-    patience_s: float = 0.5
-    """How long a step waits for a broken group to come back before it goes on without it."""
+class ExtensionSpec(Protocol):
+    """An optional section of the scenario, resolved."""
+
+    def check(self, spec: RunSpec, engine: EngineName, slowdown: float) -> None:
+        """Refuse what this engine cannot run of it."""
+
+    def create(self, spec: RunSpec, engine: EngineName) -> Extension[Any]: ...
 
 
 @dataclass(frozen=True)
 class RunSpec:
     cluster: Cluster
-    demand: Demand
+    job: Job
     hbd_bps: float
     """A GPU's HBD rate, both ports together, after the slowdown."""
     dcn_bps: float
     """A GPU's DCN rate, after the slowdown."""
-    job: Job = field(default_factory=Job)
     faults: tuple[Fault, ...] = ()
     """In order of time."""
     hop_latency_s: float = 0.0
     convergence_s: float = 0.05
-    """From a Fat-Tree fault until the routes avoid it."""
+    """From a fault in the DCN until the routes avoid it."""
     detection_s: float = 0.001
     """Flow engine: from loss of light until the controller knows."""
     switching_s: float = 0.001
     """Flow engine: from then until the circuits are set."""
     controller: ControllerSpec = field(default_factory=ControllerSpec)
-    nics: NicsSpec | None = None
-    data: DataSpec | None = None
+    """Started only for an HBD that has circuits."""
+    extensions: tuple[ExtensionSpec, ...] = ()

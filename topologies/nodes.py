@@ -1,11 +1,25 @@
 """Nodes, their GPUs and their groups. A node is its number, from 0; users see it as ``n3``."""
 
+from typing import NamedTuple
+
 Gpu = tuple[int, int]
 """A node, and a GPU in it."""
 Fibre = tuple[int, int]
 """The fibre pair between two nodes, the lower number first."""
 Group = tuple[int, ...]
 """A TP group: its nodes, from one end of its line to the other."""
+
+
+class GpuPort(NamedTuple):
+    """One of a GPU's two HBD ports. Side 0 faces the node's previous GPU and side 1 its next."""
+
+    node: int
+    gpu: int
+    side: int
+
+
+Link = tuple[GpuPort, GpuPort]
+"""From the port that a GPU sends on to the port where the next one receives."""
 
 
 def node_name(node: int) -> str:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import math
 import socket
 import time
 from collections import Counter
@@ -19,6 +20,7 @@ from typing import Any, TypeVar
 from hbdlab.core.errors import ExperimentError
 from hbdlab.emulator.control.load import FairLimit, family_of, load_of
 from hbdlab.emulator.control.process import ControllerProcess, Limits
+from hbdlab.emulator.control.settling import Settling
 from hbdlab.emulator.events import OpenFlowMessage
 from hbdlab.emulator.spec import ControllerSpec
 from hbdlab.emulator.switch.agent import Agent
@@ -32,6 +34,7 @@ from hbdlab.topologies.wiring import wiring_document
 START_S = 3.0
 """What a controller gets, on top of the deadline, to start and answer."""
 _POLL_S = 0.02
+_BUSY_POLL_S = 0.002
 
 T = TypeVar("T")
 
@@ -63,7 +66,7 @@ class MemoryRig:
         self._stirred_at = time.monotonic()
         self._starting = True
         self._rejection: str | None = None
-        self._ambush: Fault | None = None
+        self._mid_rewire_fault: Fault | None = None
         self._crossbar = MemoryCrossbar()
         self._stirred = asyncio.Event()
         self._down: set[tuple[int, int]] = set()
@@ -110,10 +113,10 @@ class MemoryRig:
     def apply_mid_rewire(self, fault: Fault, patience_s: float) -> None:
         """Inject a fault the moment one switch has been rewired, before the others are; or after ``patience_s``."""
         if fault.kind != "restart":
-            self._ambush = fault
+            self._mid_rewire_fault = fault
         self.pause(patience_s, until_change=True)
-        if self._ambush or fault.kind == "restart":
-            self._ambush = None
+        if self._mid_rewire_fault or fault.kind == "restart":
+            self._mid_rewire_fault = None
             self.apply(fault)
 
     def reset(self) -> None:
@@ -131,20 +134,26 @@ class MemoryRig:
         """Let the switches run for a time, or only until the controller changes a circuit."""
         self._run(self._pause(seconds, until_change))
 
-    def settle(self, quiet_s: float = 0.02, deadline_s: float = 2.0, done: Callable[[], bool] | None = None) -> bool:
-        """Wait until the controller is idle, no circuit has changed for ``quiet_s``, and ``done()`` if that is given.
+    def settle(
+        self,
+        quiet_s: float = 0.02,
+        deadline_s: float = 2.0,
+        done: Callable[[], bool] | None = None,
+        silence_s: float = math.inf,
+    ) -> bool:
+        """Wait until the controller is idle and has settled, as ``Settling`` says with these times and ``done``.
 
         False means that the deadline came first. A controller that has ended, never answers or speaks another
         version raises ExperimentError.
         """
-        return self._run(self._settle(quiet_s, deadline_s, done))
+        return self._run(self._settle(Settling(quiet_s, silence_s), deadline_s, done))
 
     def circuits(self, node: int, circuits: Mapping[int, int], received: float) -> None:
         self.changes[node] += 1
         self.changed_at = time.monotonic()
         self._stir()
-        if fault := self._ambush:
-            self._ambush = None
+        if fault := self._mid_rewire_fault:
+            self._mid_rewire_fault = None
             self._inject(fault)
 
     def message(self, node: int, type: str, detail: str) -> None:
@@ -231,31 +240,34 @@ class MemoryRig:
         while (left := end - time.monotonic()) > 0 and not (until_change and self.changed_at > before):
             await self._sleep(left)
 
-    async def _settle(self, quiet_s: float, deadline_s: float, done: Callable[[], bool] | None) -> bool:
+    async def _settle(self, settling: Settling, deadline_s: float, done: Callable[[], bool] | None) -> bool:
         if self._starting:
             await self._await_answer(START_S + deadline_s)
         limit = FairLimit(deadline_s, self._family)
-        busy_since: tuple[float, float] | None = None
+        ran_s_when_quiet: dict[float, float] = {}
         while True:
             self._raise_failure()
             stirred_at = self._stirred_at
-            wait_s = stirred_at + quiet_s - time.monotonic()
-            if wait_s <= 0:
-                wait_s = _POLL_S
-                if not (self._agent.unconnected or self._agent.lagging) and (done is None or done()):
-                    load = load_of(self._family)
-                    if not busy_since or busy_since[0] != stirred_at:
-                        busy_since = stirred_at, load.ran_s
-                    # One that waits for a core may have more to say. One that spins has had its chance.
-                    if not load.runnable or load.ran_s - busy_since[1] > (quiet_s if done else deadline_s / 2):
-                        await self._drain()
-                        if self._stirred_at == stirred_at:
-                            self._raise_failure()
-                            return True
-                    wait_s = 0.002
+            still_s = time.monotonic() - stirred_at
+            pause_s = settling.quiet_s - still_s if still_s < settling.quiet_s else _POLL_S
+            in_touch = not (self._agent.unconnected or self._agent.lagging)
+            if in_touch and settling.is_over(still_s, done or (lambda: True)):
+                # One that waits for a core may have more to say. One that spins has had its chance.
+                load = load_of(self._family)
+                spun_s = load.ran_s - ran_s_when_quiet.setdefault(stirred_at, load.ran_s)
+                chance_s = settling.quiet_s if done and done() else deadline_s / 2
+                if (not load.runnable or spun_s > chance_s) and await self._stays_still():
+                    return True
+                pause_s = _BUSY_POLL_S
             if limit.passed():
                 return False
-            await asyncio.sleep(min(wait_s, _POLL_S))
+            await asyncio.sleep(min(pause_s, _POLL_S))
+
+    async def _stays_still(self) -> bool:
+        stirred_at = self._stirred_at
+        await self._drain()
+        self._raise_failure()
+        return self._stirred_at == stirred_at
 
     async def _drain(self) -> None:
         """Read what has already arrived: one turn of the loop to poll, one to read, and one to log."""

@@ -102,7 +102,7 @@ class Account:
         data, ledger, waiting = self._data, self._feed.ledger, self._waiting_since
         if self._ended is None:
             self._clock(now)
-        cost = self._waited_group_s * self._spec.demand.tp * data.gpu_hour_cost / 3600
+        cost = self._waited_group_s * self._spec.job.demand.tp * data.gpu_hour_cost / 3600
         dp_s = sum(self._dp_s) / len(self._dp_s) if self._dp_s else None
         figures: dict[str, Any] = {
             "loader": data.loader,

@@ -2,33 +2,19 @@
 
 from dataclasses import dataclass
 from functools import partial
-from ipaddress import IPv4Address
 
 import numpy as np
 
-from hbdlab.core.errors import ExperimentError
-from hbdlab.emulator.data.account import Account
-from hbdlab.emulator.data.dataset import Dataset
-from hbdlab.emulator.data.feed import Feed
-from hbdlab.emulator.data.protocol import (
-    FIRST_READER_PORT,
-    RETRY_S,
-    Admission,
-    chunk_bytes,
-    response_head,
-    server_address,
-)
+from hbdlab.emulator.data.loading import Loading
+from hbdlab.emulator.data.protocol import FIRST_READER_PORT, RETRY_S, Admission, chunk_bytes, response_head
 from hbdlab.emulator.data.reads import Read, Request
-from hbdlab.emulator.data.spec import ServerFault
-from hbdlab.emulator.events import Emit, Noted, Steps
-from hbdlab.emulator.flow.clock import Clock
-from hbdlab.emulator.flow.control import ControlPlane
-from hbdlab.emulator.flow.dcn import FluidDcn
-from hbdlab.emulator.flow.job import TrainingJob
-from hbdlab.emulator.flow.network import Transfer
-from hbdlab.emulator.flow.phases import dp_rings
+from hbdlab.emulator.data.spec import DataSpec, ServerFault
+from hbdlab.emulator.flow.network import FlowSet
 from hbdlab.emulator.flow.sharing import Paths
+from hbdlab.emulator.flow.simulation import Simulation
+from hbdlab.emulator.job.engine import Engine
 from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.addresses import server_number
 from hbdlab.topologies.dcn.ecmp import Headers
 from hbdlab.topologies.health import Health
 
@@ -45,64 +31,43 @@ class _Fetch:
     over: bool = False
 
 
-class FlowLoading:
-    def __init__(
-        self, spec: RunSpec, clock: Clock, dcn: FluidDcn, job: TrainingJob, control: ControlPlane, emit: Emit
-    ) -> None:
-        assert spec.data
-        self._spec, self._data, self._clock, self._dcn = spec, spec.data, clock, dcn
-        self._job, self._control, self._emit = job, control, emit
-        self._dataset = Dataset(self._data)
-        self._feed = Feed(self._dataset, self._start, self._cancel)
-        self._account = Account(spec, self._data, self._feed, emit)
-        self._ports = clock.network.add_links(np.full(self._data.servers, self._data.server_bps))
-        self._admissions = [Admission(self._data.latency_s, self._data.slots) for _ in self._data.tors]
-        self._next_turn = [0.0] * self._data.servers
+class FlowLoading(Loading[Simulation]):
+    def __init__(self, spec: RunSpec, data: DataSpec) -> None:
+        super().__init__(spec, data)
+        self._admissions = [Admission(data.latency_s, data.slots) for _ in data.tors]
+        self._next_turn = [0.0] * data.servers
         self._fetches: dict[Read, dict[Request, _Fetch]] = {}
-        self._flowing: dict[_Fetch, Transfer] = {}
+        self._flowing: dict[_Fetch, FlowSet] = {}
         self._paths: dict[tuple[int, int, int], Paths] = {}
-        self._health, self._cut_off, self._dead = Health(), set[int](), set[int]()
-        self._account.dp_alone_s = self._time_dp()
-        clock.watchers.append(self._watch)
-        for fault in self._data.faults:
-            clock.at(fault.at_s, partial(self._inject, fault))
+        self._new_health: Health | None = None
+        self._cut_off: set[int] = set()
+        self._dead: set[int] = set()
 
-    def _time_dp(self) -> float | None:
-        if not (rings := dp_rings(self._spec, self._job.groups, self._dcn)):
-            return None
-        network = self._clock.network
-        transfer = network.start(rings.paths, rings.sizes)
-        seconds = network.next_end() - network.now + rings.latency_s
-        network.cancel(transfer)
-        return seconds
+    async def start(self, platform: Simulation) -> None:
+        await super().start(platform)
+        self._clock, self._dcn = platform.scheduler, platform.dcn
+        self._ports = self._clock.network.add_links(np.full(self._data.servers, self._data.server_bps))
+        self._clock.watchers.append(self._watch)
+        self._dcn.route_listeners.append(self._reroute)
 
-    def before_step(self) -> None:
-        clock, job = self._clock, self._job
-        self._account.begin_waiting(clock.now, len(job.groups))
-        self._feed.regroup(groups := set(job.groups))
-        while not self._feed.ready:
-            if not clock.wait():
-                raise ExperimentError(f"step {job.steps_done + 1} has no data: the Fat-Tree has no path left for it")
-            if job.groups != groups:
-                self._feed.regroup(groups := set(job.groups))
-        self._account.end_waiting(clock.now, len(job.groups))
-        self._feed.take()
+    async def rehearse(self, engine: Engine) -> None:
+        for collective in self._spec.job.workload.alone("dp").collectives():
+            self._account.dp_alone_s = self.platform.collectives.dp_alone_s(collective)
 
-    def after_step(self, steps: Steps) -> None:
-        self._feed.commit(self._job.groups)
-        self._account.step_ended(steps, disturbed=self._health != Health())
+    def changed(self, health: Health) -> None:
+        """The faults of one moment count as one, once the answers that end at that moment have come."""
+        self._new_health = health
 
-    def routes_changed(self) -> None:
+    def finish(self) -> None:
+        self._feed.stop()  # which counts what was on its way
+        super().finish()
+
+    def _reroute(self) -> None:
         self._paths.clear()
         for fetch, leg in self._flowing.items():
             self._clock.network.reroute(leg, self._path(fetch))
 
-    def finish(self) -> None:
-        self._feed.stop()
-        self._account.report(self._clock.now)
-
-    def _inject(self, fault: ServerFault) -> None:
-        self._emit(Noted(self._clock.now, "data", str(fault)))
+    async def _strike_server(self, fault: ServerFault) -> None:
         if fault.up:
             self._dead.discard(fault.server)
         else:
@@ -114,11 +79,13 @@ class FlowLoading:
         for fetch in [fetch for fetch, leg in self._flowing.items() if leg.done]:
             if not fetch.over:
                 self._leg_ended(fetch)
-        if self._control.health is not self._health:
-            self._health, tree = self._control.health, self._spec.cluster.tree
-            self._feed.lose(self._health.without_ranks(tree))
-            stranded = set(map(tree.tor_of, self._health.stranded(tree)))
-            self._cut_off = {server for server, tor in enumerate(self._data.tors) if tor in stranded}
+        health, self._new_health = self._new_health, None
+        if health:
+            super().changed(health)
+            dcn = self._spec.cluster.dcn
+            gpus = self._spec.cluster.hbd.gpus(health.stranded(dcn))
+            stranded_tors = {dcn.attachment(*gpu)[0] for gpu in gpus}
+            self._cut_off = {server for server, tor in enumerate(self._data.tors) if tor in stranded_tors}
             self._break_off()
 
     def _break_off(self) -> None:
@@ -130,12 +97,12 @@ class FlowLoading:
     def _unreachable(self, server: int) -> bool:
         return server in self._dead or server in self._cut_off
 
-    def _start(self, read: Read) -> None:
+    def _start_read(self, read: Read) -> None:
         self._fetches[read] = {}
         for request in read.requests:
             self._send(read, request)
 
-    def _cancel(self, read: Read) -> None:
+    def _cancel_read(self, read: Read) -> None:
         for fetch in self._fetches.pop(read, {}).values():
             self._abandon(fetch)
 
@@ -208,8 +175,8 @@ class FlowLoading:
         key = server, node, lane = fetch.request.server, fetch.read.node, fetch.read.lane
         if key not in self._paths:
             dcn, tor = self._dcn, self._data.tors[server]
-            gpu = np.array([node * self._spec.cluster.ring.gpus_per_node])
-            source = np.array([int(IPv4Address(server_address(0, server))) + (tor << 16)])
+            gpu = np.array([node * self._spec.cluster.hbd.gpus_per_node])
+            source = np.array([server_number(tor, server)])
             headers = Headers(source, dcn.address_of(gpu), FIRST_READER_PORT + lane)
             between = dcn.between_tors(np.array([tor]), dcn.tor_of(gpu), headers)
             self._paths[key] = Paths.of([[self._ports[server], *between.link, dcn.to_gpu[gpu[0]]]])

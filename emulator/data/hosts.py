@@ -7,18 +7,19 @@ import socket
 from functools import partial
 
 from hbdlab.emulator.data.dataset import Dataset
-from hbdlab.emulator.data.protocol import HTTP_PORT, server_address
+from hbdlab.emulator.data.protocol import HTTP_PORT
 from hbdlab.emulator.data.server import StorageServer
 from hbdlab.emulator.data.spec import DataSpec, server_name
-from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.network.counters import Counts
-from hbdlab.emulator.packet.network.links import Fabric, tcp_options, up_lines, via
+from hbdlab.emulator.packet.network.links import LabNetwork, tcp_options, up_lines, via
 from hbdlab.emulator.packet.network.topo import ClusterTopo, End
 from hbdlab.emulator.packet.sandbox.children import fork, socket_pair
 from hbdlab.emulator.packet.sandbox.namespaces import network_descriptor
 from hbdlab.emulator.packet.sandbox.syscalls import enter_network
 from hbdlab.emulator.packet.sandbox.tools import run_tool
 from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.addresses import DCN_PREFIX, server_address, tor_prefix
 
 _LOCAL = "storage-local"
 """On a ToR: a device that leads nowhere. It gets a copy of the storage traffic that stays under the ToR."""
@@ -28,20 +29,23 @@ def add_hosts(topo: ClusterTopo, data: DataSpec) -> None:
     for server, tor in enumerate(data.tors):
         name, address = server_name(server), server_address(tor, server)
         topo.addHost(name, ip=address)
-        at_tor = End(f"tor{tor}", at.device_to(name), data.server_bps, reaches=(address,))
-        topo.join(End(name, at.DCN_DEVICE, data.server_bps), at_tor)
+        at_tor = End(f"tor{tor}", devices.device_to(name), data.server_bps, reaches=(address,))
+        topo.join(End(name, devices.DCN_DEVICE, data.server_bps), at_tor)
 
 
-def configure_hosts(fabric: Fabric, spec: RunSpec, data: DataSpec) -> None:
+def configure_hosts(network: LabNetwork, spec: RunSpec, data: DataSpec) -> None:
     for tor in set(data.tors):
-        lines = [f"link add {_LOCAL} mtu {at.MTU} up type veth peer name storage-sink mtu {at.MTU}"]
+        lines = [f"link add {_LOCAL} mtu {devices.MTU} up type veth peer name storage-sink mtu {devices.MTU}"]
         run_tool(f"tor{tor}", ["ip"], [*lines, "link set storage-sink up"])
     for server, tor in enumerate(data.tors):
         name, options = server_name(server), tcp_options(min(data.server_bps, spec.dcn_bps))
-        lines = [*up_lines(at.DCN_DEVICE), f"address add {server_address(tor, server)}/32 dev {at.DCN_DEVICE}"]
-        run_tool(name, ["ip"], [*lines, f"route add {at.DCN_PREFIX} {via(at.DCN_DEVICE)} {options}"])
-        fabric.shape_at_full_rate(name)
-        port, copy = at.device_to(name), f"{at.tor_prefix(tor)} action mirred egress mirror dev {_LOCAL}"
+        lines = [
+            *up_lines(devices.DCN_DEVICE),
+            f"address add {server_address(tor, server)}/32 dev {devices.DCN_DEVICE}",
+        ]
+        run_tool(name, ["ip"], [*lines, f"route add {DCN_PREFIX} {via(devices.DCN_DEVICE)} {options}"])
+        network.shape_at_full_rate(name)
+        port, copy = devices.device_to(name), f"{tor_prefix(tor)} action mirred egress mirror dev {_LOCAL}"
         filters = [
             f"filter add dev {port} {way} protocol ip u32 match ip {far_end} {copy}"
             for way, far_end in (("ingress", "dst"), ("egress", "src"))
@@ -51,8 +55,8 @@ def configure_hosts(fabric: Fabric, spec: RunSpec, data: DataSpec) -> None:
 
 def storage_share(data: DataSpec, sent: Counts) -> tuple[int, int]:
     """Of the bytes that the GPUs sent, and of the bytes that left a ToR: those to and from the servers."""
-    to_servers = sum(sent[f"tor{tor}", at.device_to(server_name(server))] for server, tor in enumerate(data.tors))
-    from_servers = sum(sent[server_name(server), at.DCN_DEVICE] for server in range(data.servers))
+    to_servers = sum(sent[f"tor{tor}", devices.device_to(server_name(server))] for server, tor in enumerate(data.tors))
+    from_servers = sum(sent[server_name(server), devices.DCN_DEVICE] for server in range(data.servers))
     local = sum(sent[f"tor{tor}", _LOCAL] for tor in set(data.tors))
     return to_servers, to_servers + from_servers - local
 

@@ -9,11 +9,6 @@ FIRST_READER_PORT = 30000
 RETRY_S = 0.1
 
 
-def server_address(tor: int, server: int) -> str:
-    """In the ToR's prefix, above the GPUs of its first node."""
-    return f"10.{tor}.0.{128 + server}"
-
-
 def chunk_bytes(server_bps: float) -> int:
     """A server's answers take turns, and each sends this much in its turn: 2 ms at its rate, within limits."""
     return max(8 << 10, min(int(server_bps / 8 * 0.002), 1 << 20))

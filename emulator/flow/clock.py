@@ -2,15 +2,34 @@
 
 import heapq
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Generator
+from functools import partial
 from itertools import count
+from types import coroutine
+from typing import Any
 
+from hbdlab.emulator.extension import Task
 from hbdlab.emulator.flow.network import FluidNetwork
+
+
+@coroutine
+def _suspended_until(time: float) -> Generator[float, None, None]:
+    yield time
+
+
+def run_to_end(work: Coroutine[Any, Any, object]) -> None:
+    """Run a coroutine that moves the clock itself, and so is never suspended."""
+    try:
+        work.send(None)
+    except StopIteration:
+        return
+    raise RuntimeError("only a task may sleep on the simulated clock")
 
 
 class Clock:
     def __init__(self) -> None:
         self.network = FluidNetwork()
+        self.started_at: float | None = 0.0
         self.actions_run = 0
         self.watchers: list[Callable[[], None]] = []
         """Called whenever time has moved on."""
@@ -48,7 +67,18 @@ class Clock:
             watch()
         return True
 
-    def sleep(self, seconds: float) -> None:
-        until = self.now + seconds
-        while self.now < until:
-            self.wait(until)
+    def run_out(self) -> None:
+        """Until nothing is left to happen."""
+        while self.wait():
+            pass
+
+    def start_task(self, task: Task) -> None:
+        """It runs at once, up to its first sleep."""
+        try:
+            wakes_at = task.send(None)
+        except StopIteration:
+            return
+        self.at(wakes_at, partial(self.start_task, task))
+
+    async def sleep_until(self, time: float) -> None:
+        await _suspended_until(time)

@@ -1,5 +1,7 @@
 """The DCN as links of the fluid network."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from hbdlab.core.arrays import Ints
@@ -30,6 +32,8 @@ class FluidDcn:
         self._down = network.add_links(self._full_bps)
         nowhere = network.add_links([0.0])
         self._link_of_way = np.concatenate([self._up, self._down, nowhere])
+        self.route_listeners: list[Callable[[], None]] = []
+        """Called when the routes have converged, so that flows under way can take them."""
 
     def set_health(self, health: Health) -> None:
         """Rates change at once. Routes do not, so flows over a dead link stall until ``converge``."""
@@ -43,6 +47,8 @@ class FluidDcn:
 
     def converge(self, health: Health) -> None:
         self._finder.converge(health.routes(self._dcn))
+        for listener in self.route_listeners:
+            listener()
 
     def loads(self) -> dict[str, list[int]]:
         """Bytes up and down each cable that has carried any."""

@@ -1,4 +1,4 @@
-"""Who decides which groups are lit."""
+"""Who decides which groups exist: a controller, or for an HBD without circuits a rule."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from hbdlab.topologies.nodes import Group
 
 class Planner(Protocol):
     def plan(self, now: float, news: Sequence[Fault]) -> list[Group]:
-        """The groups that are lit once the controller has dealt with these further faults."""
+        """The groups that exist once these further faults have been dealt with."""
 
 
 class BuiltinPlanner:
@@ -40,7 +40,8 @@ class BuiltinPlanner:
         if (damage := self._health.damage(self._spec.cluster)) != self._damage:
             if now - self._planned_at > BURST_S:
                 self._settled = self._groups
-            self._groups, self._damage = repair(self._spec.cluster, self._spec.demand, self._settled, damage), damage
+            self._groups = repair(self._spec.cluster, self._spec.job.demand, self._settled, damage)
+            self._damage = damage
             self._planned_at = now if news else -math.inf
         if self._messages:
             self._messages.planned(now, self._groups)

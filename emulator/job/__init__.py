@@ -1,0 +1,13 @@
+"""The job: what a step is, and what a broken group means. It is written once, and knows no sockets, rates or circuits.
+
+A ``Job`` asks for some TP groups, and repeats a workload on them. The fabric forms and breaks those groups, and says so
+in the job's ``JobGroups``. The ``JobRunner`` runs step after step on whichever groups exist:
+
+- A TP collective is owed by every group. A group that breaks drops its own, and a group that forms runs it.
+- A DP collective joins all the groups, so any change of groups starts it again.
+- Compute is never redone.
+- After a break, no TP collective ends until the job has as many groups as before, or its patience runs out.
+
+An ``Engine`` gives the runner a clock, and starts and aborts collectives. Start reading at ``runner.py``; ``step.py``
+holds the first three rules, and ``patience.py`` the last.
+"""

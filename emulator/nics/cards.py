@@ -11,19 +11,20 @@ from typing import Any, NamedTuple
 from hbdlab.core.errors import MachineError
 from hbdlab.emulator.nics.spec import NicsSpec
 from hbdlab.emulator.nics.state import Interface, Vf
-from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.network.counters import parse_devices
-from hbdlab.emulator.packet.network.links import Fabric, tcp_options, up_lines, via
+from hbdlab.emulator.packet.network.links import LabNetwork, tcp_options, up_lines, via
 from hbdlab.emulator.packet.network.shaping import burst_bytes
 from hbdlab.emulator.packet.network.topo import ClusterTopo, End
 from hbdlab.emulator.packet.sandbox.namespaces import inside
 from hbdlab.emulator.packet.sandbox.tools import run_tool
 from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.addresses import DCN_PREFIX, dcn_address
 from hbdlab.topologies.nodes import gpu_name, node_name
 
 VF_DEVICE = "net1"
 """A GPU's VF, named as Multus names a pod's second interface."""
-_NETWORKS = {"vf_bytes": VF_DEVICE, "standard_bytes": at.DCN_DEVICE}
+_NETWORKS = {"vf_bytes": VF_DEVICE, "standard_bytes": devices.DCN_DEVICE}
 _VF_TABLE = 100
 _DOOMED = 1
 """An interface group. The kernel deletes a whole group in the time that it takes to delete one interface."""
@@ -48,8 +49,8 @@ def port_name(node: int, card: int) -> str:
 
 def _sent(host: str) -> Counter[str]:
     with inside(host):
-        devices = parse_devices(Path("/proc/thread-self/net/dev").read_text())
-    return Counter({device: counted.tx_bytes for device, counted in devices.items()})
+        by_device = parse_devices(Path("/proc/thread-self/net/dev").read_text())
+    return Counter({device: counted.tx_bytes for device, counted in by_device.items()})
 
 
 def _shape_each(field: str, addresses: Sequence[str], latency_s: float, end: End, rate_bps: float) -> None:
@@ -59,7 +60,7 @@ def _shape_each(field: str, addresses: Sequence[str], latency_s: float, end: End
     lines = [f"qdisc add dev {device} root handle 1: htb"] if fresh else []
     queue = f"netem delay {latency_s * 1e6:.3f}us limit 100000" if latency_s else "pfifo limit 100000"
     for minor, address in enumerate(addresses, 1):
-        pace = f"rate {rate_bps:.0f}bit burst {burst} cburst {burst} quantum {at.MTU}"
+        pace = f"rate {rate_bps:.0f}bit burst {burst} cburst {burst} quantum {devices.MTU}"
         lines.append(f"class replace dev {device} parent 1: classid 1:{minor} htb {pace}")
         if fresh:
             lines.append(f"qdisc add dev {device} parent 1:{minor} {queue}")
@@ -80,7 +81,7 @@ class Cards:
 
     def address(self, node: int, gpu: int) -> str:
         """The VFs take the addresses after the standard network's, in the node's block of the DCN's one pool."""
-        return at.dcn_address(self._tree, node, len(self._gpus) + gpu)
+        return dcn_address(self._tree, node, len(self._gpus) + gpu)
 
     def tor(self, node: int) -> str:
         return f"tor{self._tree.tor_of(node)}"
@@ -93,14 +94,14 @@ class Cards:
             up, down = (partial(_shape_each, field, addresses, spec.hop_latency_s) for field in ("src", "dst"))
             for index, card in enumerate(described.cards):
                 at_tor = End(
-                    self.tor(node), at.device_to(port_name(node, index)), spec.dcn_bps, serves=node, shaper=down
+                    self.tor(node), devices.device_to(port_name(node, index)), spec.dcn_bps, serves=node, shaper=down
                 )
                 topo.join(End(namespace_of(node), card.name, spec.dcn_bps, shaper=up), at_tor)
 
-    def switch_on(self, fabric: Fabric, node: int) -> None:
+    def switch_on(self, network: LabNetwork, node: int) -> None:
         lines = [f"link set dev {card.name} mtu {card.mtu} up" for card in self._nodes[node].cards]
         run_tool(namespace_of(node), ["ip"], lines)
-        fabric.shape_at_full_rate(namespace_of(node))
+        network.shape_at_full_rate(namespace_of(node))
         # The kernel's own resets belong to no socket, and would leave by the standard network. Without policy routing
         # they do, which only shows in standard_bytes.
         with suppress(MachineError):
@@ -149,7 +150,7 @@ class Cards:
 
     def _hand_over_lines(self, node: int, gpu: int, mtu: int) -> list[str]:
         # Only a socket that is bound to the VF takes this route. The Fat-Tree carries no frame above its own MTU.
-        route = f"{at.DCN_PREFIX} {via(VF_DEVICE)} metric 1 mtu {min(mtu, at.MTU)} {tcp_options(self._spec.dcn_bps)}"
+        route = f"{DCN_PREFIX} {via(VF_DEVICE)} metric 1 mtu {min(mtu, devices.MTU)} {tcp_options(self._spec.dcn_bps)}"
         address = f"address add {self.address(node, gpu)}/32 dev {VF_DEVICE}"
         return [*up_lines(VF_DEVICE), address, f"route add {route}", f"route append {route} table {_VF_TABLE}"]
 
@@ -158,7 +159,7 @@ class Cards:
         lines = []
         for vf in self._made[node]:
             if vf.gpu is not None:
-                address, port = self.address(node, vf.gpu), at.device_to(port_name(node, vf.card))
+                address, port = self.address(node, vf.gpu), devices.device_to(port_name(node, vf.card))
                 lines.append(f"neigh replace {address} lladdr {self._mac(node, vf)} dev {port} nud permanent")
                 lines.append(f"route replace {address} dev {port}")
         if lines:
@@ -167,7 +168,7 @@ class Cards:
     def sharers(self, node: int) -> dict[tuple[str, str], int]:
         """How many GPUs each of the ToR's ports serves."""
         held = Counter(vf.card for vf in self._made[node] if vf.gpu is not None)
-        return {(self.tor(node), at.device_to(port_name(node, card))): count for card, count in held.items()}
+        return {(self.tor(node), devices.device_to(port_name(node, card))): count for card, count in held.items()}
 
     def reset_counters(self) -> None:
         gpus = [gpu_name(node, gpu) for node in range(len(self._nodes)) for gpu in self._gpus]

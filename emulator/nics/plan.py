@@ -5,12 +5,12 @@ from typing import Any
 
 from hbdlab.controllers.arcs.capacity import capacity
 from hbdlab.core.errors import InputError
+from hbdlab.emulator.nics.dry_run import DryRun
+from hbdlab.emulator.nics.impact import longest_run, status_of, troubles
 from hbdlab.emulator.nics.policy import span
 from hbdlab.emulator.nics.reconciler import Reconciler
-from hbdlab.emulator.nics.simulation import Simulation
 from hbdlab.emulator.nics.spec import NicsSpec
 from hbdlab.emulator.nics.state import Interface
-from hbdlab.emulator.nics.tally import longest_run, status_of, troubles
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.health import Health
@@ -20,9 +20,8 @@ Record = dict[str, Any]
 
 
 def plan(spec: RunSpec, nics: NicsSpec) -> Record:
-    install = Simulation(nics, spec.cluster)
-    install.play([nics.initial])
-    rollout = Simulation.of_run(spec, nics)
+    install = DryRun.of_install(spec, nics)
+    rollout = DryRun.of_run(spec, nics)
     return {
         "install": _visits(install),
         "rollout": _visits(rollout),
@@ -43,18 +42,18 @@ def check_start(spec: RunSpec, nics: NicsSpec) -> None:
     reconciler = Reconciler(nics, spec.cluster, lambda line: None)
     reconciler.settle()
     out = frozenset(node for node, state in enumerate(reconciler.nodes) if not state.available)
-    if out and not capacity(ring, spec.demand.tp // ring.gpus_per_node, Damage(out)):
+    if out and not capacity(ring, spec.job.demand.tp // ring.gpus_per_node, Damage(out)):
         raise InputError(
             f"no TP group fits on the {ring.nodes - len(out)} node(s) that get VFs. "
             f"{troubles(reconciler, spec, nics)[0]}. See hbdlab nics plan"
         )
 
 
-def _visits(simulation: Simulation) -> list[Record]:
+def _visits(dry_run: DryRun) -> list[Record]:
     """A record for each unbroken series of steps on one node, in order of time."""
     visits: list[Record] = []
     latest: dict[int, Record] = {}
-    for began, step in simulation.steps:
+    for began, step in dry_run.steps:
         visit = latest.get(step.node)
         if visit is None or visit["until_s"] != began or step.action == "drain":
             visit = {"node": node_name(step.node), "pool": step.target.pool.name, "from_s": began, "until_s": began}
@@ -70,12 +69,12 @@ def _visits(simulation: Simulation) -> list[Record]:
     return visits
 
 
-def _outlook(spec: RunSpec, simulation: Simulation) -> Record:
+def _outlook(spec: RunSpec, dry_run: DryRun) -> Record:
     """The worst moments. A group is lost when it no longer fits, however the controller moves the others."""
-    cluster, size = spec.cluster, spec.demand.tp // spec.cluster.ring.gpus_per_node
-    health, damage, most_down, fewest, fewest_at = Health(), Damage(), 0, spec.demand.groups, None
+    cluster, size = spec.cluster, spec.job.demand.tp // spec.cluster.ring.gpus_per_node
+    health, damage, most_down, fewest, fewest_at = Health(), Damage(), 0, spec.job.demand.groups, None
     run: list[int] = []
-    for at_s, faults in groupby(simulation.faults, lambda fault: fault.at_s):
+    for at_s, faults in groupby(dry_run.faults, lambda fault: fault.at_s):
         for fault in faults:
             health = health.after(fault)
         before, damage = damage, health.damage(cluster)
@@ -89,15 +88,15 @@ def _outlook(spec: RunSpec, simulation: Simulation) -> Record:
         "k": cluster.ring.k,
         "most_nodes_down": most_down,
         "neighbours_down": list(map(node_name, run)),
-        "groups": spec.demand.groups,
+        "groups": spec.job.demand.groups,
         "fewest_groups": fewest,
         "fewest_groups_at_s": fewest_at,
     }
 
 
-def _state(simulation: Simulation, nics: NicsSpec, node: int) -> Record:
-    state = simulation.reconciler.nodes[node]
-    return status_of(simulation.reconciler, nics, node) | {
+def _state(dry_run: DryRun, nics: NicsSpec, node: int) -> Record:
+    state = dry_run.reconciler.nodes[node]
+    return status_of(dry_run.reconciler, nics, node) | {
         "pool": state.wanted.pool.name,
         "interfaces": list(map(_interface, state.configured)),
         "resources": state.announced,

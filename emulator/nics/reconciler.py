@@ -23,7 +23,7 @@ Action = Literal["drain", "reboot", "configure", "announce", "rejoin"]
 
 
 @dataclass(eq=False)
-class Step:
+class NodeStep:
     node: int
     action: Action
     seconds: float
@@ -45,7 +45,7 @@ class NodeState:
     slot: str | None = None
     """The pool whose ``maxUnavailable`` it counts against."""
     drained: bool = False
-    step: Step | None = None
+    step: NodeStep | None = None
 
     @property
     def available(self) -> bool:
@@ -129,7 +129,7 @@ class Reconciler:
             return replace(fault, nodes=()) if fault.switches else None
         return fault
 
-    def finish(self, step: Step) -> None:
+    def finish(self, step: NodeStep) -> None:
         state = self.nodes[step.node]
         if state.step is not step:  # the node died meanwhile
             return
@@ -149,7 +149,7 @@ class Reconciler:
             case "rejoin":
                 self._release(state)
 
-    def due(self) -> list[Step]:
+    def due(self) -> list[NodeStep]:
         """Begin whatever can begin."""
         stale, self._stale = self._stale, set()
         self.touched |= stale
@@ -186,23 +186,23 @@ class Reconciler:
             f for f in faults if f.kind in ("repair", "undrain")
         ]
 
-    def _next_step(self, node: int) -> Step | None:
+    def _next_step(self, node: int) -> NodeStep | None:
         state, times = self.nodes[node], self._spec.durations
         target, reboot = state.target, reasons_to_reboot(state.booted, state.target)
         if not state.drained and (reboot or reasons_to_drain(state.configured, target)):
             self._waiting.setdefault(target.pool.name, set()).add(node)
             return None
         if reboot:
-            return Step(node, "reboot", times.reboot_s, target, reboot)
+            return NodeStep(node, "reboot", times.reboot_s, target, reboot)
         if state.configured != target.interfaces:
-            return Step(node, "configure", times.configure_s, target)
+            return NodeStep(node, "configure", times.configure_s, target)
         if state.announced != resources(state.configured):
-            return Step(node, "announce", times.announce_s, target)
+            return NodeStep(node, "announce", times.announce_s, target)
         if state.drained or (not state.handed and self._for_the_job(node)):
-            return Step(node, "rejoin", times.rejoin_s, target)
+            return NodeStep(node, "rejoin", times.rejoin_s, target)
         return None
 
-    def _grant_slots(self) -> list[Step]:
+    def _grant_slots(self) -> list[NodeStep]:
         offers = [node for pool, nodes in self._waiting.items() if self._has_room(pool) for node in nodes]
         steps = []
         for node in sorted(offers, key=self._ranks.__getitem__):
@@ -216,7 +216,7 @@ class Reconciler:
             eviction_s = self._spec.nodes[node].eviction_s if state.handed else 0.0
             timeout_s = self._spec.durations.drain_timeout_s
             reasons = reasons_to_drain(state.configured, state.target) or reasons_to_reboot(state.booted, state.target)
-            step = Step(node, "drain", min(eviction_s, timeout_s), state.target, reasons, eviction_s > timeout_s)
+            step = NodeStep(node, "drain", min(eviction_s, timeout_s), state.target, reasons, eviction_s > timeout_s)
             steps.append(self._begin(step))
         return steps
 
@@ -238,7 +238,7 @@ class Reconciler:
 
         return run_through(self._ring, node, is_down)
 
-    def _begin(self, step: Step) -> Step:
+    def _begin(self, step: NodeStep) -> NodeStep:
         state, name = self.nodes[step.node], node_name(step.node)
         state.step = step
         self.touched.add(step.node)

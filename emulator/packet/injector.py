@@ -1,145 +1,143 @@
-"""Faults, done to the hardware. The controller is never told: it learns what its switches notice."""
-
-from __future__ import annotations
+"""Faults, done to the hardware. A controller is never told: it learns what its switches notice."""
 
 import asyncio
 import time
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import Any
 
-from hbdlab.emulator.events import Injected
+from hbdlab.emulator.events import Emit, Injected
+from hbdlab.emulator.extension import Extension, admitted
+from hbdlab.emulator.job.groups import JobGroups
+from hbdlab.emulator.packet.hbd import LabHbd
+from hbdlab.emulator.packet.network.links import LabNetwork
+from hbdlab.emulator.packet.ranks.pool import Ranks
+from hbdlab.emulator.packet.scheduler import LabScheduler
+from hbdlab.emulator.spec import RunSpec
 from hbdlab.topologies.faults import Fault
-from hbdlab.topologies.hbd.khop import GpuPort
 from hbdlab.topologies.health import Health
-from hbdlab.topologies.nodes import fibre
-
-if TYPE_CHECKING:
-    from hbdlab.emulator.packet.lab import Lab
-    from hbdlab.emulator.packet.parts import Part
+from hbdlab.topologies.nodes import GpuPort, Group, fibre
 
 _DCN_DELAY_S = 0.05
 """A dead node's GPUs lose their links and their ranks this much later, because that work would delay the repair."""
+_TIMING_S = 0.02
 
 
-class Injector:
-    def __init__(self, lab: Lab) -> None:
-        self._lab = lab
+class LabInjector:
+    def __init__(
+        self,
+        spec: RunSpec,
+        scheduler: LabScheduler,
+        network: LabNetwork,
+        hbd: LabHbd,
+        ranks: Ranks,
+        groups: JobGroups,
+        extensions: Sequence[Extension[Any]],
+        emit: Emit,
+    ) -> None:
+        self._spec, self._scheduler, self._network, self._hbd = spec, scheduler, network, hbd
+        self._ranks, self._groups, self._extensions, self._emit = ranks, groups, extensions, emit
+        self._gpus_of = spec.cluster.hbd.gpus
         self.health = Health()
         self.changes = 0
         """Counts faults and their delayed effects."""
         self.last_at = 0.0
         self._tools = ThreadPoolExecutor(1)
         """What needs ``ip`` or ``tc`` runs here, in order."""
-        self._dcn = self.health
+        self._dcn_health = self.health
+        """It runs ahead of ``health`` while hardware is coming back."""
         self._dying: frozenset[int] = frozenset()
         self._slowed_ports: set[GpuPort] = set()
         self._one_at_a_time = asyncio.Lock()
-        if any(fault.switches or fault.uplink for fault in lab.spec.faults):
+        if any(fault.in_the_dcn for fault in spec.faults):
             import_module("networkx")  # now, or the first such fault would be late by the time that this takes
-        lab.rings.listeners.append(lambda broken, formed: self._follow_slow_fibres())
+        groups.listeners.append(self._groups_changed)
 
-    async def inject(self, fault: Fault, by: Part | None = None) -> None:
+    @property
+    def timing_a_recovery(self) -> bool:
+        """Whether a fault has just struck, so that other work should leave the processors alone."""
+        return time.monotonic() - self.last_at < _TIMING_S
+
+    async def inject(self, fault: Fault, by: object = None) -> None:
         async with self._one_at_a_time:
-            for part in self._lab.parts:
-                if (rest := fault if part is by else part.admit(fault)) is None:
-                    return
-                fault = rest
-            await self._inject(fault)
+            if rest := admitted(self._extensions, fault, by):
+                await self._inject(rest)
 
     async def restart_ranks(self, node: int) -> None:
         """Kill a drained node's ranks, and start new ones."""
         async with self._one_at_a_time:
             if node not in self.health.dead:
-                self._lab.ranks.kill(self._lab.gpus([node]))
-                await self._lab.ranks.start(self._lab.gpus([node]))
+                self._ranks.kill(self._gpus_of([node]))
+                await self._ranks.start(self._gpus_of([node]))
 
     async def _inject(self, fault: Fault) -> None:
-        lab, before = self._lab, self.health
-        after = before.after(fault)
-        died, revived = after.dead - before.dead, before.dead - after.dead
-        in_the_tree = bool(fault.switches or fault.uplink)
+        after = self.health.after(fault)
+        died = after.dead - self.health.dead
         if fault.kind in ("repair", "mend", "undrain"):
-            await self._prepare(after, revived, in_the_tree)
-        damage, light = after.damage(lab.spec.cluster), lab.fabric.light(after, died | self._dying)
-        groups, self.health, self._dcn = lab.rings.groups, after, after
-        self.changes += 1
-
-        began = self.last_at = time.monotonic()
-        for node in died:
-            lab.tell_switch("power", node, False)
-        lab.fabric.send(light)
-        for node in revived:
-            lab.tell_switch("power", node, True)
-        self._control_plane(fault)
-
-        lab.emit(Injected.of(began, fault))
+            await self._prepare(fault, after)
+        self.health = self._dcn_health = after
         self._dying |= died
-        lab.recoveries.injected(fault, began, groups, [live for live in groups if live.survives(damage)])
-        lab.rings.damaged(damage)
+        self.changes += 1
+        self.last_at = self._hbd.strike(fault, after, self._dying)
+
+        self._emit(Injected.of(self.last_at, fault))
+        self._hbd.regroup(fault, self.last_at)
         self._follow_slow_fibres()
-        for part in lab.parts:
-            part.changed(after)
-        if in_the_tree or died:
-            lab.start_task(self._follow_in_the_dcn(began, in_the_tree))
+        for extension in self._extensions:
+            extension.changed(after)
+        if fault.in_the_dcn or died:
+            self._scheduler.start_task(self._follow_in_the_dcn(fault, self.last_at))
 
-    def _control_plane(self, fault: Fault) -> None:
-        if fault.kind == "restart":
-            self._lab.controller.restart()
-        for node in fault.nodes:
-            if fault.kind in ("disconnect", "reconnect"):
-                self._lab.tell_switch("channel", node, fault.kind == "reconnect")
-            elif fault.kind == "lag":
-                self._lab.tell_switch("lag", node, fault.value)
-            elif fault.kind == "duplicate":
-                self._lab.tell_switch("duplicate", node)
-
-    async def _prepare(self, health: Health, revived: frozenset[int], in_the_tree: bool) -> None:
+    async def _prepare(self, fault: Fault, health: Health) -> None:
         """A node shows light only once it can work: with its ranks, its DCN links and routes to it."""
-        lab, self._dcn = self._lab, health
+        dcn, revived = self._spec.cluster.dcn, self.health.dead - health.dead
+        self._dcn_health = health
         self._finish_deaths()
-        if revived or in_the_tree:
-            await asyncio.gather(self._set_dcn(), lab.ranks.start(lab.gpus(revived)))
-        tree = lab.spec.cluster.tree
-        if in_the_tree and self.health.stranded(tree) - health.stranded(tree):
-            await self._converge()
-        for part in lab.parts:
-            await part.prepare(health)
+        if revived or fault.in_the_dcn:
+            await asyncio.gather(self._set_dcn(), self._ranks.start(self._gpus_of(revived)))
+        if fault.in_the_dcn and self.health.stranded(dcn) - health.stranded(dcn):
+            await self._with_tools(self._network.converge)
+        for extension in self._extensions:
+            await extension.prepare(health)
 
-    async def _follow_in_the_dcn(self, began: float, in_the_tree: bool) -> None:
-        if not in_the_tree:
+    async def _follow_in_the_dcn(self, fault: Fault, struck_at: float) -> None:
+        if not fault.in_the_dcn:
             await asyncio.sleep(_DCN_DELAY_S)
         self._finish_deaths()
         await self._set_dcn()
-        if in_the_tree:
-            await asyncio.sleep(began + self._lab.spec.convergence_s - time.monotonic())
-            await self._converge()
+        if fault.in_the_dcn:
+            await self._scheduler.sleep_until(struck_at + self._spec.convergence_s)
+            await self._with_tools(self._network.converge)
             self.changes += 1
 
     def _finish_deaths(self) -> None:
-        lab, dying, self._dying = self._lab, self._dying, frozenset()
-        lab.fabric.send(lab.fabric.light(self.health))
-        lab.ranks.kill(lab.gpus(dying))
+        dead, self._dying = self._dying, frozenset()
+        self._hbd.strike(None, self.health, dying=())
+        self._ranks.kill(self._gpus_of(dead))
 
     async def _set_dcn(self) -> None:
-        await asyncio.wrap_future(self._tools.submit(lambda: self._lab.fabric.set_dcn(self._dcn)))
+        await self._with_tools(lambda: self._network.set_dcn(self._dcn_health))
 
-    async def _converge(self) -> None:
-        await asyncio.wrap_future(self._tools.submit(self._lab.fabric.converge))
+    async def _with_tools(self, work: Callable[[], None]) -> None:
+        await asyncio.wrap_future(self._tools.submit(work))
+
+    def _groups_changed(self, broken: Collection[Group], formed: Collection[Group]) -> None:
+        self._follow_slow_fibres()
 
     def _follow_slow_fibres(self) -> None:
         """A GPU's port is shaped, not the fibre, so the slowness follows whichever ports are switched onto it."""
         if not self.health.slow_fibres and not self._slowed_ports:
             return
         shares = dict.fromkeys(self._slowed_ports, 1.0)
-        for live in self._lab.rings.groups:
-            for near, far in live.ring.links:
+        for group in self._groups:
+            for near, far in self._hbd.links(group):
                 if share := self.health.slow_fibres.get(fibre(near.node, far.node)):
                     shares |= {near: share, far: share}
         self._slowed_ports = {port for port, share in shares.items() if share < 1}
 
-        async def shape() -> None:
-            for work in [self._tools.submit(self._lab.fabric.set_hbd_share, *item) for item in shares.items()]:
-                await asyncio.wrap_future(work)
+        def shape() -> None:
+            for port, share in shares.items():
+                self._network.set_hbd_share(port, share)
 
-        self._lab.start_task(shape())
+        self._scheduler.start_task(self._with_tools(shape))

@@ -1,32 +1,36 @@
-"""The lab's clock and its outgoing events."""
+"""The lab's outgoing events."""
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from hbdlab.emulator.events import Event, Started
+from hbdlab.emulator.events import Event, Started, Warned
+from hbdlab.emulator.packet.scheduler import LabScheduler
 
 
 class Journal:
     """Events are given with ``t`` from ``time.monotonic()``, and leave in batches with ``t`` from the first step."""
 
-    def __init__(self, send: Callable[[list[Event]], None]) -> None:
-        self._send = send
+    def __init__(self, scheduler: LabScheduler, send: Callable[[list[Event]], None]) -> None:
+        self._scheduler, self._send = scheduler, send
         self._waiting: list[Event] = []
-        self.zero: float | None = None
 
     def emit(self, event: Event) -> None:
         self._waiting.append(event)
 
+    def warn(self, message: str) -> None:
+        self.emit(Warned(self._scheduler.now, message))
+
     def begin(self) -> None:
-        self.zero = time.monotonic()
-        self.emit(Started(self.zero))
+        """The first step begins."""
+        self._scheduler.started_at = now = self._scheduler.now
+        self.emit(Started(now))
         self.flush()
 
     def flush(self, *, last: bool = False) -> None:
         """Nothing leaves before the first step, unless there will be none."""
-        if self._waiting and (self.zero is not None or last):
-            zero = self.zero or time.monotonic()
+        started_at = self._scheduler.started_at
+        if self._waiting and (started_at is not None or last):
+            zero = started_at or self._scheduler.now
             events, self._waiting = self._waiting, []
             self._send([_shifted(event, zero) for event in events])
 

@@ -1,1 +1,6 @@
-"""A packet lab that stays up for a person or a script: ``LiveLab``, and Mininet's command line on top of it."""
+"""A packet lab that stays up, for a person or a script. No job runs on it.
+
+A ``session`` runs the lab in a second thread. ``interactive.LiveLab`` is what ``hbdlab.with_lab`` hands to a function:
+names go in, plain values come out, and a change returns once the lab is at rest. The ``console`` is Mininet's command
+line on top of that, with our ``commands`` and their ``views``. Start reading at ``interactive.py``.
+"""

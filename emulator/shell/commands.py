@@ -11,7 +11,7 @@ from hbdlab.emulator.packet.network.host_names import RING_ONLY
 from hbdlab.emulator.shell import optics, views
 from hbdlab.emulator.shell.console import Console
 from hbdlab.emulator.shell.interactive import LiveLab, Notation, Recovery
-from hbdlab.emulator.shell.session import Session
+from hbdlab.emulator.shell.session import LabSession
 from hbdlab.topologies.nodes import node_name
 
 _HELP = {
@@ -29,7 +29,7 @@ def _completing(choices: Callable[["Shell"], Iterable[str]]) -> Callable[..., li
 
 
 class Shell(Console):
-    def __init__(self, lab: LiveLab, session: Session, notation: Notation) -> None:
+    def __init__(self, lab: LiveLab, session: LabSession, notation: Notation) -> None:
         self._cluster, self._rate_text = session.spec.cluster, notation.rate_text
         self._zero = lab.counters()
         super().__init__(lab, session)
@@ -80,20 +80,20 @@ class Shell(Console):
 
     def do_rings(self, line: str) -> None:
         """rings [gpus]: The rings that are lit, and what is broken."""
-        health = self.session.injector.health
+        health = self.session.health
         print(views.rings(self._cluster, health, self.lab.groups(), self.lab.rings(), self._flag(line, "gpus")))
 
     def do_circuits(self, line: str) -> None:
         """circuits [NODE...]: Each bundle's state, and the ports that it joins."""
         asked = [node_name(self._cluster.ring.node(word)) for word in self.words(line, 0)]
         states = [state for state in self.lab.circuits() if not asked or state["node"] in asked]
-        print(views.circuits(states, set(map(node_name, self.session.injector.health.dead))))
+        print(views.circuits(states, set(map(node_name, self.session.health.dead))))
 
     def do_tors(self, line: str) -> None:
         """tors: Each ToR's nodes, working uplinks and traffic."""
         self.words(line, 0, 0)
         sent = since(self._zero, self.lab.counters())
-        print(views.tors(self._cluster, self.session.injector.health, self.lab.groups(), sent))
+        print(views.tors(self._cluster, self.session.health, self.lab.groups(), sent))
 
     def do_counters(self, line: str) -> None:
         """counters [reset]: The bytes on each fibre and uplink since the last reset."""
@@ -171,7 +171,7 @@ class Shell(Console):
     def do_pingall(self, line: str) -> None:
         """pingall [SECONDS]: Ping between all living hosts, waiting so long for each."""
         wait_s = max(1, self._number((self.words(line, 0, 1) or ["1"])[0]))
-        dead = set(map(node_name, self.session.injector.health.dead))
+        dead = set(map(node_name, self.session.health.dead))
         if self.mn.ping([host for host in self.mn.hosts if views.node_of(host.name) not in dead], wait_s):
             raise ExperimentError("some hosts do not reach one another")
 
@@ -234,11 +234,11 @@ class Shell(Console):
         if action in ("start", "restart"):
             self.lab.start_controller()
             self.do_rings("")
-        print(f"The controller is {'running' if self.session.controller.pid else 'stopped'}.")
+        print(f"The controller is {'running' if self.session.ring.controller.pid else 'stopped'}.")
 
     def _by_hand(self, *nodes: str) -> None:
         self.do_circuits(" ".join(nodes))
-        if self.session.controller.pid:
+        if self.session.ring.controller.pid:
             print("The controller is not told, and may undo this or build on it; controller stop prevents that.")
 
     def do_light(self, line: str) -> None:
@@ -261,6 +261,6 @@ class Shell(Console):
     def do_dpctl(self, line: str) -> None:
         """dpctl COMMAND...: Run ovs-ofctl on every living switch: dpctl dump-flows"""
         self.words(line, 1)
-        for node in sorted(set(range(self._cluster.ring.nodes)) - self.session.injector.health.dead):
+        for node in sorted(set(range(self._cluster.ring.nodes)) - self.session.health.dead):
             print(f"*** {node_name(node)}\n{optics.ofctl(node, line.split())}", end="")
         self.lab.settle()

@@ -22,7 +22,7 @@ from mininet.log import lg
 from hbdlab.core.errors import INTERRUPTED, ExperimentError, HbdlabError, InputError
 from hbdlab.emulator.shell.hosts import interrupt, run_on
 from hbdlab.emulator.shell.interactive import LiveLab
-from hbdlab.emulator.shell.session import Session
+from hbdlab.emulator.shell.session import LabSession
 
 _HOST_NAME = re.compile(r"n\d+g\d+(-hbd)?", re.IGNORECASE)
 _COMMENT = re.compile(r"(^|\s)#.*")
@@ -48,7 +48,7 @@ class Console(CLI):
 
     prompt = "hbdlab> "
 
-    def __init__(self, lab: LiveLab, session: Session) -> None:
+    def __init__(self, lab: LiveLab, session: LabSession) -> None:
         self.lab, self.session, self.status = lab, session, 0
         self._interactive = sys.stdin.isatty()
         lg.handlers[0].setStream(sys.stdout)

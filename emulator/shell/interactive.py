@@ -2,20 +2,19 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hbdlab.core.errors import InputError
-from hbdlab.emulator.packet.network import devices as at
-from hbdlab.emulator.packet.network import host_names as names
+from hbdlab.emulator.packet.network import devices, host_names
 from hbdlab.emulator.packet.network.counters import parse_devices
 from hbdlab.emulator.shell import optics
 from hbdlab.emulator.shell.collective import all_reduce
 from hbdlab.emulator.shell.iperf import iperf
 from hbdlab.emulator.shell.packet_path import Hop, trace_packet
-from hbdlab.emulator.shell.session import Session
+from hbdlab.emulator.shell.session import LabSession
 from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.faults import Fault
 from hbdlab.topologies.hbd.khop import Bundle
@@ -39,25 +38,25 @@ class Notation:
 class LiveLab:
     """A method that changes something returns once the controller has finished and the routes have followed."""
 
-    def __init__(self, session: Session, notation: Notation) -> None:
+    def __init__(self, session: LabSession, notation: Notation) -> None:
         self._session, self._notation = session, notation
         self._cluster, self._ring = session.spec.cluster, session.spec.cluster.ring
-        self.net = session.fabric.net
+        self.net = session.lab.network.net
         """The Mininet object."""
         self.net.iperf = partial(iperf, self.net)
-        self.addresses = names.addresses(self._cluster)
+        self.addresses = host_names.host_addresses(self._cluster)
         """The address behind each host name."""
         for host in self.net.hosts:
-            for port in map(host.intf, at.HBD_DEVICES):
-                port.ip, port.prefixLen = self.addresses[host.name + names.RING_ONLY], 32
+            for port in map(host.intf, devices.HBD_DEVICES):
+                port.ip, port.prefixLen = self.addresses[host.name + host_names.RING_ONLY], 32
 
     def groups(self) -> list[list[str]]:
         """The TP groups, each as its nodes in ring order."""
-        return [list(map(node_name, live.nodes)) for live in self._session.rings.groups]
+        return [list(map(node_name, live.nodes)) for live in self._session.ring.rings.groups]
 
     def rings(self) -> list[list[str]]:
         """Every closed ring, of whatever size, as its GPUs in the order that the light visits them."""
-        found = self._session.read(lambda: trace_rings(self._ring, self._session.rings.circuits, self._damage()))
+        found = self._session.read(lambda: trace_rings(self._ring, self._session.ring.rings.circuits, self._damage()))
         return [[gpu_name(*near[:2]) for near, _ in ring.links] for ring in found]
 
     def circuits(self) -> list[dict[str, Any]]:
@@ -71,13 +70,13 @@ class LiveLab:
         ports = parse_devices(Path("/proc/thread-self/net/dev").read_text())
         for pair in self._ring.fibres():
             for near, far in (pair, pair[::-1]):
-                lanes = self._ring.paths[self._ring.hop_between(near, far) or 0].ports
-                sent[node_name(near), node_name(far)] = sum(ports[at.port_device(near, n)].tx_bytes for n in lanes)
-        for (sender, device), count in self._session.counters.dcn().items():
-            if device == at.DCN_DEVICE:
+                lanes = self._ring.path_between(near, far).ports
+                sent[node_name(near), node_name(far)] = sum(ports[devices.port_device(near, n)].tx_bytes for n in lanes)
+        for (sender, device), count in self._session.lab.counters.dcn().items():
+            if device == devices.DCN_DEVICE:
                 sent[sender, f"tor{self._cluster.tree.tor_of(self._ring.node(sender.partition('g')[0]))}"] = count
-            elif device.startswith(at.device_to("")):
-                sent[sender, device.removeprefix(at.device_to(""))] = count
+            elif device.startswith(devices.device_to("")):
+                sent[sender, device.removeprefix(devices.device_to(""))] = count
         return sent
 
     def openflow(self) -> list[dict[str, Any]]:
@@ -113,12 +112,12 @@ class LiveLab:
 
     def stop_controller(self) -> None:
         """Kill it. The switches keep their circuits."""
-        self._session.read(self._session.controller.stop)
+        self._session.read(self._session.ring.controller.stop)
         self.settle()
 
     def start_controller(self) -> None:
         """Its file is read again. Does nothing while it runs."""
-        self._session.read(self._session.controller.start)
+        self._session.read(self._session.ring.controller.start)
         self.settle()
 
     def light(self, one: str, other: str) -> None:
@@ -128,7 +127,7 @@ class LiveLab:
             raise InputError(f"{one} and {other} are electrical switches; name two nodes, such as n0 n2")
         ends = [self._living(node_name(node)) for node in pair]
         for near, far in (ends, ends[::-1]):
-            path = self._ring.paths[self._ring.hop_between(near, far) or 0]
+            path = self._ring.path_between(near, far)
             bundle = self._ring.bundles[path.bundle - 1]
             optics.set_bundle(near, bundle, optics.flows(bundle, path.ports))
         self.settle()
@@ -150,13 +149,13 @@ class LiveLab:
 
     def allreduce(self, size: int | str | None = None, *, dp: bool = False) -> list[dict[str, Any]]:
         """One all-reduce in every TP group, or with ``dp`` on every DP ring. The default size is the job's."""
-        job = self._session.spec.job
-        count = (job.dp_bytes if dp else job.tp_bytes) if size is None else self._notation.size(size)
-        return self._session.call(all_reduce(self._session, count, dp=dp))
+        own, *_ = self._session.spec.job.workload.collectives("dp" if dp else "tp")
+        size_bytes = own.size_bytes if size is None else self._notation.size(size)
+        return self._session.call(all_reduce(self._session.lab, replace(own, kind="all-reduce", size_bytes=size_bytes)))
 
     def trace(self, source: str, target: str, port: int = 33434) -> list[Hop]:
         """Send one UDP packet, and give each (node, way in, way out) where it was seen. ECMP hashes the port."""
-        sender, receiver = (self.host(name).removesuffix(names.RING_ONLY) for name in (source, target))
+        sender, receiver = (self.host(name).removesuffix(host_names.RING_ONLY) for name in (source, target))
         if sender == receiver:
             raise InputError(f"a packet from {sender} to itself goes nowhere; name two hosts")
         if not 0 < port < 1 << 16:
@@ -180,13 +179,13 @@ class LiveLab:
 
     @property
     def _health(self) -> Health:
-        return self._session.injector.health
+        return self._session.health
 
     def _damage(self) -> Damage:
         return self._health.damage(self._cluster)
 
     def _state(self, node: int, bundle: Bundle) -> optics.BundleState:
-        return optics.bundle_state(self._ring, self._session.rings.circuits, self._damage(), node, bundle)
+        return optics.bundle_state(self._ring, self._session.ring.rings.circuits, self._damage(), node, bundle)
 
     def _living(self, name: str) -> int:
         if (node := self._ring.node(name)) in self._health.dead:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from hbdlab.core.errors import ExperimentError, MachineError
 from hbdlab.emulator.packet.network.devices import switch_socket
 from hbdlab.topologies.damage import Damage
-from hbdlab.topologies.hbd.khop import Bundle, GpuPort, KHopRing
+from hbdlab.topologies.hbd.khop import Bundle, KHopRing
 from hbdlab.topologies.hbd.tracing import SwitchState, follow
-from hbdlab.topologies.nodes import node_name
+from hbdlab.topologies.nodes import GpuPort, node_name
 
 
 class BundleState(NamedTuple):

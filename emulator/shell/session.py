@@ -10,35 +10,56 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, TypeVar
 
 from hbdlab.core.errors import ExperimentError
+from hbdlab.emulator.control.settling import Settling
 from hbdlab.emulator.events import Event, OpenFlowMessage, Recovered, Warned
+from hbdlab.emulator.packet.circuits.optical_ring import OpticalRing
 from hbdlab.emulator.packet.lab import Lab
 from hbdlab.emulator.packet.network.host_names import publish_names
 from hbdlab.emulator.packet.network.ring_routes import RingRoutes
 from hbdlab.emulator.packet.options import LabOptions
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.health import Health
 
 _Value = TypeVar("_Value")
 _POLL_S = 0.01
-_REST_SHARE, _LONG_REST_SHARE = 0.015, 0.05
+_QUIET_SHARE, _SILENCE_SHARE = 0.015, 0.05
 """How long no circuit must change, with every group lit and with some missing, as shares of the lab's patience."""
 _READ_BACK_S = 0.05
 
 
-class Session(Lab):
+class _OutlivingRing(OpticalRing):
+    """Once the lab is up it outlives its controller, as the hardware would."""
+
+    crash: str | None = None
+
+    def controller_failed(self, failure: str) -> None:
+        if self._scheduler.started_at is None:
+            super().controller_failed(failure)
+        self.controller.stop()
+        self.crash = failure
+
+
+class LabSession:
     """``open`` and ``call`` are for the main thread. Nothing closes it: the sandbox takes it along."""
 
     def __init__(self, spec: RunSpec, options: LabOptions) -> None:
         publish_names(spec.cluster)
-        super().__init__(spec, options, self._keep)
+        self.spec, self.options = spec, options
+        self.lab = Lab(spec, options, _OutlivingRing, self._keep)
+        self.ring = self.lab.hbd
         self.messages: deque[OpenFlowMessage] = deque(maxlen=1000)
         self.warnings: list[str] = []
+        self._settling = Settling(options.patience_s * _QUIET_SHARE, options.patience_s * _SILENCE_SHARE)
         self._recovered: list[Recovered] = []
-        self._crash: str | None = None
         self._routes = RingRoutes(spec)
         self._routed: tuple[float, int] | None = None
         self._ready: Future[None] = Future()
         self._ended: Future[None] = Future()
+
+    @property
+    def health(self) -> Health:
+        return self.lab.injector.health
 
     @property
     def ended(self) -> bool:
@@ -52,7 +73,7 @@ class Session(Lab):
 
     def call(self, work: Coroutine[Any, Any, _Value]) -> _Value:
         """Run ``work`` in the lab's thread. Ctrl-C cancels it."""
-        future = asyncio.run_coroutine_threadsafe(work, self.loop)
+        future = asyncio.run_coroutine_threadsafe(work, self.lab.scheduler.loop)
         try:
             return self._result(future)
         finally:
@@ -77,26 +98,26 @@ class Session(Lab):
         # Ctrl-C goes to every process on the terminal. The tools that this thread starts inherit its deafness.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
-            self.run(lambda _: self._stay_up())
+            self.lab.run(self._stay_up)
         except BaseException as error:
             self._ended.set_exception(error)
 
     async def _stay_up(self) -> None:
         try:
-            await self.first_groups()
+            await self.ring.first_groups()
         except ExperimentError as error:  # a controller that lights nothing is worth a look from inside
             self.warnings.append(str(error))
-        self.journal.begin()
+        self.lab.journal.begin()
         self._ready.set_result(None)
         while True:
-            if (version := self._version()) != self._routed and not self.timing_a_recovery():
-                damage = self.injector.health.damage(self.spec.cluster)
-                await asyncio.to_thread(self._routes.follow_the_light, dict(self.rings.circuits), damage)
+            if (version := self._version()) != self._routed and not self.lab.injector.timing_a_recovery:
+                damage = self.health.damage(self.spec.cluster)
+                await asyncio.to_thread(self._routes.follow_the_light, dict(self.ring.rings.circuits), damage)
                 self._routed = version
             await asyncio.sleep(_POLL_S)
 
     def _version(self) -> tuple[float, int]:
-        return self.last_switched, self.injector.changes
+        return self.ring.last_switched, self.lab.injector.changes
 
     def _keep(self, events: list[Event]) -> None:
         for event in events:
@@ -107,48 +128,44 @@ class Session(Lab):
             elif isinstance(event, Warned):
                 self.warnings.append(event.message)
 
-    def controller_failed(self, failure: str) -> None:
-        """Once the lab is up it outlives its controller, as the hardware would."""
-        if not self._ready.done():
-            super().controller_failed(failure)
-        self.controller.stop()
-        self._crash = failure
-
     async def inject(self, fault: Fault) -> Recovered | None:
         """Returns once the lab is at rest, with the recovery if the fault broke a group."""
         self._recovered.clear()
-        await asyncio.shield(self.injector.inject(fault))  # half a fault is no state of the hardware
+        await asyncio.shield(self.lab.injector.inject(fault))  # half a fault is no state of the hardware
         await self.settle()
         return self._recovered[-1] if self._recovered else None
 
     async def settle(self) -> None:
         """Wait until the controller has finished and the routes have followed."""
-        patience_s = self.options.patience_s
+        ring = self.ring
         began = busy_at = time.monotonic()
-        while (now := time.monotonic()) - began < patience_s:  # a controller may never rest
-            running = self.controller.pid is not None
-            if self.tasks or (running and (self.recoveries.under_way or not self.controller_has_every_switch())):
+        while (now := time.monotonic()) - began < self.options.patience_s:  # a controller may never rest
+            controller_at_work = ring.recoveries.under_way or not ring.controller_has_every_switch()
+            if self.lab.scheduler.busy or (ring.controller.pid and controller_at_work):
                 busy_at = now
-            missing = running and len(self.rings.groups) < self.spec.demand.groups
-            if now - max(busy_at, self.last_switched) > patience_s * (_LONG_REST_SHARE if missing else _REST_SHARE):
+            if self._settling.is_over(ring.still_s(busy_at), self._nothing_is_missing):
                 break
             await asyncio.sleep(_POLL_S)
-        self.recoveries.flush()
-        self.journal.flush()
+        ring.recoveries.flush()
+        self.lab.journal.flush()
         await self.catch_up()
+
+    def _nothing_is_missing(self) -> bool:
+        """Nothing is expected of a controller that is stopped."""
+        return not self.ring.controller.pid or len(self.lab.groups) >= self.spec.job.demand.groups
 
     async def catch_up(self) -> None:
         """Take in flows that were set by hand. Raises, once, if the controller has crashed."""
         if self.options.datapath == "ovs":
             for node in range(self.spec.cluster.ring.nodes):
-                self.tell_switch("read_back", node)
+                self.ring.tell_switch("read_back", node)
             await asyncio.sleep(_READ_BACK_S)
         await asyncio.sleep(_POLL_S)
-        if time.monotonic() - self.last_switched < _READ_BACK_S + _POLL_S:  # a new ring has yet to be probed
+        if time.monotonic() - self.ring.last_switched < _READ_BACK_S + _POLL_S:  # a new ring has yet to be probed
             await asyncio.sleep(_READ_BACK_S)
         asked = self._version()
         while self._routed is None or self._routed < asked:
             await asyncio.sleep(_POLL_S)
-        crash, self._crash = self._crash, None
+        crash, self.ring.crash = self.ring.crash, None
         if crash:
             raise ExperimentError(f"{crash}\nThe switches keep their circuits until the controller is started again.")

@@ -34,15 +34,17 @@ class FlowEngine:
 
     @classmethod
     def prepare(cls, scenario: Scenario, controller: ControllerSpec) -> "FlowEngine":
-        from hbdlab.emulator.flow.engine import check_flow
+        from hbdlab.emulator.flow.limits import check_flow
 
         slowdown = 1 if scenario.slowdown == "auto" else scenario.slowdown
         spec = replace(to_spec(scenario, slowdown), controller=controller)
         check_flow(spec)
+        for extension in spec.extensions:
+            extension.check(spec, "flow", slowdown)
         return cls(spec, slowdown)
 
     def run(self, emit: Emit, logs: Path) -> None:
-        from hbdlab.emulator.flow.engine import run_flow
+        from hbdlab.emulator.flow.simulation import run_flow
 
         run_flow(self.spec, emit, logs)
 
@@ -81,18 +83,22 @@ class PacketEngine:
             slowdown = preflight.choose_slowdown(to_spec(scenario, 1), datapath)
         spec = replace(to_spec(scenario, slowdown), controller=controller)
         preflight.check_pace(spec, slowdown, datapath)
-        preflight.check_room(replace(spec, job=replace(spec.job, tp_bytes=max(largest, spec.job.tp_bytes))))
+        for extension in spec.extensions:
+            extension.check(spec, "packet", slowdown)
+        preflight.check_room(spec)
+        if largest:
+            preflight.check_room(_tp_alone(spec, largest))
         return cls(spec, slowdown, cast(Datapath, datapath), captures)
 
     def run(self, emit: Emit, logs: Path) -> None:
-        from hbdlab.emulator.packet.engine import run_packets
         from hbdlab.emulator.packet.machine.preflight import lab_options
+        from hbdlab.emulator.packet.outside import run_packets
 
         run_packets(self.spec, emit, replace(lab_options(self.spec, self.datapath, logs), captures=self.captures))
 
     def measure_sizes(self, sizes: Sequence[int], logs: Path) -> dict[int, list[Steps]]:
-        from hbdlab.emulator.packet.engine import measure_sizes
         from hbdlab.emulator.packet.machine.preflight import lab_options
+        from hbdlab.emulator.packet.outside import measure_sizes
 
         return measure_sizes(_tp_alone(self.spec, min(sizes)), sizes, lab_options(self.spec, self.datapath, logs))
 
@@ -102,8 +108,8 @@ _HARDWARE_ONLY = {"faults": (), "random_faults": None, "trace": None, "nics": No
 
 def _tp_alone(spec: RunSpec, size: int) -> RunSpec:
     """One step on the healthy cluster. DP stays in the demand, because placement depends on it."""
-    job = replace(spec.job, steps=1, compute_s=0.0, tp_bytes=size)
-    return replace(spec, job=job, faults=(), nics=None, data=None)
+    job = replace(spec.job, steps=1, workload=spec.job.workload.alone("tp", size_bytes=size))
+    return replace(spec, job=job, faults=(), extensions=())
 
 
 def prepare(

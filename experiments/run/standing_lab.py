@@ -24,7 +24,7 @@ from hbdlab.topologies.faults import Fault
 
 if TYPE_CHECKING:
     from hbdlab.emulator.shell.interactive import LiveLab, Notation
-    from hbdlab.emulator.shell.session import Session
+    from hbdlab.emulator.shell.session import LabSession
 
 _Value = TypeVar("_Value")
 _Send = Callable[[Any], None]
@@ -109,13 +109,13 @@ def _carried_whole(function: object) -> Iterator[None]:
 # The rest runs in the sandbox, and only there is Mininet imported.
 
 
-def _open(engine: PacketEngine) -> tuple[LiveLab, Session, Notation]:
+def _open(engine: PacketEngine) -> tuple[LiveLab, LabSession, Notation]:
     from hbdlab.emulator.packet.machine.preflight import lab_options
     from hbdlab.emulator.shell.interactive import LiveLab, Notation
-    from hbdlab.emulator.shell.session import Session
+    from hbdlab.emulator.shell.session import LabSession
 
     _LOGS.mkdir()
-    session = Session(engine.spec, lab_options(engine.spec, engine.datapath, _LOGS))
+    session = LabSession(engine.spec, lab_options(engine.spec, engine.datapath, _LOGS))
     session.open()
     for warning in session.warnings:
         print(f"warning: {warning}", file=sys.stderr)

@@ -15,7 +15,7 @@ from pydantic import (
 from hbdlab.core.errors import InputError
 from hbdlab.core.units import format_size
 from hbdlab.emulator.data.spec import DataSpec, Loader, ServerFault, server_name
-from hbdlab.emulator.spec import RunSpec
+from hbdlab.emulator.spec import ExtensionSpec, RunSpec
 from hbdlab.experiments.scenario.faults import Names
 from hbdlab.experiments.scenario.section import (
     KeyedError,
@@ -128,10 +128,15 @@ class DataSection(Section):
                 faults += entry.resolve(self._servers)
         return tuple(sorted(faults, key=lambda fault: fault.at_s))
 
-    def resolve(self, spec: RunSpec, slowdown: float) -> DataSpec:
-        tors = self.tors or range(spec.cluster.tree.tors)
-        if (tor := max(tors)) >= spec.cluster.tree.tors:
-            raise KeyedError("tors", f"there is no tor{tor}; use tor0 to tor{spec.cluster.tree.tors - 1}")
+    def resolve(self, spec: RunSpec, slowdown: float) -> ExtensionSpec:
+        from hbdlab.emulator.data.section import DataExtension
+
+        return DataExtension(self.on_cluster(spec, slowdown))
+
+    def on_cluster(self, spec: RunSpec, slowdown: float) -> DataSpec:
+        tors = self.tors or range(spec.cluster.dcn.tors)
+        if (tor := max(tors)) >= spec.cluster.dcn.tors:
+            raise KeyedError("tors", f"there is no tor{tor}; use tor0 to tor{spec.cluster.dcn.tors - 1}")
         return DataSpec(
             loader=self.loader,
             samples=self.samples,
@@ -147,7 +152,7 @@ class DataSection(Section):
             slots=self.slots,
             timeout_s=self.timeout,
             gpu_hour_cost=self.gpu_hour_cost,
-            seed=spec.demand.seed,
+            seed=spec.job.demand.seed,
             corrupt=tuple(sorted(set(self.corrupt))),
             faults=self._server_faults(),
         )

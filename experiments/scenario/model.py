@@ -8,8 +8,10 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from hbdlab.controllers.placement import resolve_placement
 from hbdlab.core.errors import InputError
 from hbdlab.core.units import parse_number
-from hbdlab.emulator.spec import Job, RunSpec
-from hbdlab.emulator.workloads.collectives import Collective
+from hbdlab.emulator.job.spec import Job
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.emulator.workloads.collectives import CollectiveKind
+from hbdlab.emulator.workloads.tp_dp import tp_dp_step
 from hbdlab.experiments.scenario.data import DataSection
 from hbdlab.experiments.scenario.faults import FaultEntry
 from hbdlab.experiments.scenario.generated import RandomFaults, TraceReplay
@@ -65,12 +67,12 @@ class JobSection(Section):
     groups: Count | None = None
     dp: Count = 1
     placement: str = Demand.placement
-    steps: Annotated[Count, Field(le=10**12)] = Job.steps
-    collective: Annotated[Collective, Word] = Job.collective
-    tp_bytes: Size = Job.tp_bytes
-    dp_bytes: Size = Job.dp_bytes
-    compute: Time = Job.compute_s
-    patience: Time = Job.patience_s
+    steps: Annotated[Count, Field(le=10**12)] = 10
+    collective: Annotated[CollectiveKind, Word] = "all-reduce"
+    tp_bytes: Size = 2 << 20
+    dp_bytes: Size = 128 << 10
+    compute: Time = 0.0
+    patience: Time = 0.5
     checkpoint_interval: Annotated[Time, Field(gt=0)] | None = None
     restart_time: Time | None = None
 
@@ -179,19 +181,21 @@ class Scenario(Section):
 
 def to_spec(scenario: Scenario, slowdown: float) -> RunSpec:
     job, cluster, timing = scenario.job, scenario.cluster, scenario.timing
+    workload = tp_dp_step(job.compute, job.collective, job.tp_bytes, job.dp_bytes)
     spec = RunSpec(
         scenario.hardware(),
-        scenario.demand(),
+        Job(scenario.demand(), workload, job.steps, job.patience),
         hbd_bps=cluster.hbd_rate / slowdown,
         dcn_bps=cluster.dcn_rate / slowdown,
-        job=Job(job.steps, job.collective, job.tp_bytes, job.dp_bytes, job.compute, job.patience),
         faults=scenario.all_faults(),
         hop_latency_s=cluster.hop_latency,
         convergence_s=timing.convergence,
         detection_s=timing.detection,
         switching_s=timing.switching,
     )
-    with at_key("nics"):
-        spec = replace(spec, nics=scenario.nics.resolve(spec, slowdown) if scenario.nics else None)
-    with at_key("data"):
-        return replace(spec, data=scenario.data.resolve(spec, slowdown) if scenario.data else None)
+    extensions = []
+    for key in ("nics", "data"):
+        if section := getattr(scenario, key):
+            with at_key(key):
+                extensions.append(section.resolve(spec, slowdown))
+    return replace(spec, extensions=tuple(extensions))

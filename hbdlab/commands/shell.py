@@ -26,7 +26,9 @@ def command(
     engine = prepare_live(loaded, datapath, controller, framework, controller_command)
     spec, ring, out = engine.spec, engine.spec.cluster.ring, console(stderr=True)
     rates = f"{format_rate(spec.hbd_bps, 3)} on the ring and {format_rate(spec.dcn_bps, 3)} to its ToR"
-    out.print(f"{ring.nodes} nodes of {ring.gpus_per_node} GPUs, K={ring.k}, TP-{spec.demand.tp}. A GPU has {rates}.")
+    out.print(
+        f"{ring.nodes} nodes of {ring.gpus_per_node} GPUs, K={ring.k}, TP-{spec.job.demand.tp}. A GPU has {rates}."
+    )
     ignored = f" Left out of the scenario: {', '.join(sections)}." if (sections := left_out(loaded)) else ""
     out.print(f"No job runs here.{ignored} Type help for the commands.")
     try:

@@ -36,6 +36,10 @@ class Dcn(ABC):
     def switches(self) -> tuple[str, ...]:
         """Every switch by name, tier by tier, so that a ToR's number is its index."""
 
+    @property
+    def link_count(self) -> int:
+        return sum(1 for _ in self.links())
+
     @abstractmethod
     def attachment(self, node: Numbers, gpu: Numbers) -> tuple[Numbers, Numbers]:
         """The ToR of a GPU, and its node's place among the nodes under that ToR."""

@@ -41,6 +41,12 @@ class FatTree(Dcn):
         sizes = {"tor": self.tors, "agg": self.pods * self.uplinks, "core": self.uplinks**2 if self.pods > 1 else 0}
         return tuple(f"{tier}{index}" for tier, size in sizes.items() for index in range(size))
 
+    @property
+    def link_count(self) -> int:
+        """Without listing them, so that a tree that is too large is refused at once."""
+        aggs_under_cores = self.pods * self.uplinks if self.pods > 1 else 0
+        return (self.tors + aggs_under_cores) * self.uplinks
+
     def tor_of(self, node: Numbers) -> Numbers:
         """Ring neighbours sit under neighbouring ToRs, so a ToR's death takes no two of them."""
         return node % self.tors

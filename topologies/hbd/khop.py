@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from hbdlab.core.errors import InputError
 from hbdlab.topologies.hbd.base import Hbd
@@ -28,14 +28,6 @@ STANDARD_HOPS: dict[int, Hops] = {
     3: ((-1, -2), (1, 2), (-3, 3)),
     4: ((-1, -2), (1, 2), (-3, -4), (3, 4)),
 }
-
-
-class GpuPort(NamedTuple):
-    """One of a GPU's two HBD ports. Side 0 faces the node's previous GPU and side 1 its next."""
-
-    node: int
-    gpu: int
-    side: int
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Which way round its ring one GPU reaches another, relayed by those between."""
 
 from hbdlab.topologies.damage import Damage
-from hbdlab.topologies.hbd.khop import GpuPort, KHopRing
+from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.hbd.tracing import SwitchState, follow
-from hbdlab.topologies.nodes import Gpu
+from hbdlab.topologies.nodes import Gpu, GpuPort
 
 RingTable = dict[Gpu, int]
 """For each GPU within reach, the side to leave by."""

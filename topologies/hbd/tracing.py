@@ -7,12 +7,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from hbdlab.topologies.damage import Damage
-from hbdlab.topologies.hbd.khop import GpuPort, KHopRing
-from hbdlab.topologies.nodes import Group
+from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.nodes import GpuPort, Group, Link
 
 SwitchState = Mapping[int, Mapping[int, int]]
 """For each node, the output port of each lit input port."""
-Link = tuple[GpuPort, GpuPort]
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class GpuRing:
     """A closed ring of GPUs."""
 
     links: tuple[Link, ...]
-    """Each link in turn, from the port that a GPU sends on to the port where the next one receives."""
+    """Each link in turn."""
     nodes: Group
 
 
@@ -62,6 +61,14 @@ def trace_rings(
             if links and port == start:
                 rings.append(_canonical(ring, links))
     return sorted(rings, key=lambda found: found.nodes)
+
+
+def trace_groups(
+    ring: KHopRing, state: SwitchState, damage: Damage, tp: int, nodes: Iterable[int] | None = None
+) -> list[GpuRing]:
+    """The rings that are TP groups: those of ``tp`` GPUs that have their nodes to themselves."""
+    rings = trace_rings(ring, state, damage, nodes)
+    return [found for found in rings if len(found.links) == tp == len(found.nodes) * ring.gpus_per_node]
 
 
 def _canonical(ring: KHopRing, links: list[Link]) -> GpuRing:

@@ -1,6 +1,6 @@
 """The process that speaks OpenFlow for every switch. It is apart from the lab, whose work must not delay a repair.
 
-The lab sends it ``(method, node, *arguments)`` for the agent or the tap. It sends back lists of ``Switched`` and
+The lab sends it ``(method, node, *arguments)`` for the agent or the tap. It sends back lists of ``CircuitsSet`` and
 ``Logged``. Times are ``time.monotonic()``, which all processes share.
 """
 
@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from hbdlab.core.errors import HbdlabError
 from hbdlab.emulator.packet.circuits.kernel import KernelCrossbar
 from hbdlab.emulator.packet.circuits.tap import Tap
-from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.network.netlink import CarrierWatch
 from hbdlab.emulator.packet.sandbox.children import Channel
 from hbdlab.emulator.spec import Datapath
@@ -28,7 +28,7 @@ _LOG_DELAY_S = 0.01
 _BATCH = 100
 
 
-class Switched(NamedTuple):
+class CircuitsSet(NamedTuple):
     node: int
     circuits: dict[int, int]
     received: float
@@ -46,13 +46,13 @@ class Logged(NamedTuple):
 def serve_switches(ring: KHopRing, datapath: Datapath, lab: socket.socket) -> None:
     """Waits for the lab's word that the ports exist."""
     if lab.recv(1):
-        asyncio.run(_Switchboard(ring, lab).run(datapath))
+        asyncio.run(_AgentProcess(ring, lab).run(datapath))
 
 
-class _Switchboard:
+class _AgentProcess:
     def __init__(self, ring: KHopRing, lab: socket.socket) -> None:
         self._ring, self._socket = ring, lab
-        self._switched: list[Switched] = []
+        self._switched: list[CircuitsSet] = []
         self._logged: list[Logged] = []
         self._received: dict[int, float] = {}
         self._carrier: CarrierWatch | None = None
@@ -61,7 +61,9 @@ class _Switchboard:
         self._loop, gone = asyncio.get_running_loop(), asyncio.Event()
         self._loop.set_exception_handler(_crash)
         try:
-            self._switches = await self._agent() if datapath == "kernel" else Tap(self._ring, at.OPENFLOW_PORT, self)
+            self._switches = (
+                await self._agent() if datapath == "kernel" else Tap(self._ring, devices.OPENFLOW_PORT, self)
+            )
         except HbdlabError as error:
             self._socket.send(pickle.dumps([error]))
             return
@@ -71,9 +73,9 @@ class _Switchboard:
         await gone.wait()
 
     async def _agent(self) -> Agent | Tap:
-        agent = Agent(self._ring, KernelCrossbar(self._ring), at.OPENFLOW_PORT, self)
+        agent = Agent(self._ring, KernelCrossbar(self._ring), devices.OPENFLOW_PORT, self)
         for node in range(self._ring.nodes):
-            await agent.listen(node, at.switch_socket(node))
+            await agent.listen(node, devices.switch_socket(node))
         self._carrier = CarrierWatch()
         self._loop.add_reader(self._carrier.socket, self._light_changed)
         return agent
@@ -84,7 +86,7 @@ class _Switchboard:
 
     def _read_light(self) -> None:
         if self._carrier and isinstance(self._switches, Agent):
-            ports = [(*port, up) for index, up in self._carrier.read().items() if (port := at.port_at(index))]
+            ports = [(*port, up) for index, up in self._carrier.read().items() if (port := devices.port_at(index))]
             self._switches.set_ports(ports)
 
     def _obey(self, command: tuple[Any, ...]) -> None:
@@ -97,7 +99,7 @@ class _Switchboard:
         if not self._switched:
             self._loop.call_soon(self._flush, self._switched)
         self._received[node] = received
-        self._switched.append(Switched(node, dict(circuits), received, time.monotonic()))
+        self._switched.append(CircuitsSet(node, dict(circuits), received, time.monotonic()))
 
     def message(self, node: int, type: str, detail: str) -> None:
         if not self._logged:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.network.counters import parse_devices
 from hbdlab.emulator.packet.network.netlink import Netlink, redirect
 from hbdlab.emulator.packet.sandbox.tools import run_tool
@@ -20,13 +20,13 @@ class KernelCrossbar:
         self._devices: dict[str, PortCounters] = {}
         self._read_at = 0.0
         ports = [(node, port) for node in range(ring.nodes) for port in ring.ports(node)]
-        run_tool(None, ["tc"], [f"qdisc add dev {at.port_device(*port)} ingress" for port in ports])
+        run_tool(None, ["tc"], [f"qdisc add dev {devices.port_device(*port)} ingress" for port in ports])
         # Every port gets its filter now, so that rewiring only ever replaces one.
-        self._kernel.send(redirect(at.port_index(*port), None) for port in ports)
+        self._kernel.send(redirect(devices.port_index(*port), None) for port in ports)
 
     def connect(self, node: int, changes: Mapping[int, int | None]) -> None:
         self._kernel.send(
-            redirect(at.port_index(node, port), None if out is None else at.port_index(node, out))
+            redirect(devices.port_index(node, port), None if out is None else devices.port_index(node, out))
             for port, out in changes.items()
         )
 
@@ -35,4 +35,4 @@ class KernelCrossbar:
         if time.monotonic() - self._read_at > _FRESH_S:
             self._devices = parse_devices(Path("/proc/thread-self/net/dev").read_text())
             self._read_at = time.monotonic()
-        return {port: self._devices[at.port_device(node, port)] for port in self._ring.ports(node)}
+        return {port: self._devices[devices.port_device(node, port)] for port in self._ring.ports(node)}

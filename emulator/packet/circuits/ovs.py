@@ -6,14 +6,13 @@ import time
 from pathlib import Path
 
 from hbdlab.core.errors import MachineError
-from hbdlab.emulator.packet.network import devices as at
-from hbdlab.emulator.packet.network.links import in_parallel
+from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.sandbox.syscalls import set_policy
-from hbdlab.emulator.packet.sandbox.tools import run_tool
+from hbdlab.emulator.packet.sandbox.tools import in_parallel, run_tool
 from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.nodes import gpu_name, node_name
 
-_RUN = at.SWITCH_SOCKETS
+_RUN = devices.SWITCH_SOCKETS
 
 
 def start_open_vswitch(ring: KHopRing, logs: Path) -> tuple[str, list[subprocess.Popen[bytes]]]:
@@ -38,7 +37,7 @@ def start_open_vswitch(ring: KHopRing, logs: Path) -> tuple[str, list[subprocess
     switch = _daemon(logs, "ovs-vswitchd", f"unix:{_RUN}/db.sock")
     commands = [word for node in range(ring.nodes) for word in _bridge(ring, node, kind)]
     run_tool(None, ["ovs-vsctl", "--retry", f"--timeout={60 + 2 * ring.nodes}", "init", *commands])
-    if missing := [node for node in range(ring.nodes) if not at.switch_socket(node).exists()]:
+    if missing := [node for node in range(ring.nodes) if not devices.switch_socket(node).exists()]:
         raise MachineError(f"Open vSwitch could not make the bridge n{missing[0]}; see {logs / 'ovs-vswitchd.log'}")
     return "ovs kernel module" if kind == "system" else "ovs userspace", [database, switch]
 
@@ -54,7 +53,7 @@ def has_kernel_module() -> bool:
 
 def _checksum_in_software(host: str) -> None:
     """The userspace datapath forwards a frame as it finds it, so its checksum must be there already."""
-    for device in at.HBD_DEVICES:
+    for device in devices.HBD_DEVICES:
         run_tool(host, ["ethtool", "--offload", device, "tx", "off"])
 
 
@@ -71,6 +70,6 @@ def _bridge(ring: KHopRing, node: int, kind: str) -> list[str]:
     words = ["--", "add-br", name, "--", "set", "bridge", name, f"datapath_type={kind}", "fail_mode=secure"]
     words += ["protocols=OpenFlow13", f"other-config:datapath-id={node + 1:016x}"]
     for port in ring.ports(node):
-        device = at.port_device(node, port)
+        device = devices.port_device(node, port)
         words += ["--", "add-port", name, device, "--", "set", "interface", device, f"ofport_request={port}"]
     return words

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 
-from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.sandbox.namespaces import inside
-from hbdlab.topologies.hbd.khop import GpuPort, KHopRing
-from hbdlab.topologies.nodes import gpu_name
+from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.nodes import GpuPort, gpu_name
 
 _ETHERTYPE = 0x88B5  # set aside by IEEE 802 for local experiments
 _BODY = struct.Struct("!IHHI")
@@ -26,7 +26,7 @@ def probe_header() -> bytes:
     """Call it before the network is built: importing scapy reads every interface, at 8 ms each."""
     from scapy.layers.l2 import Ether
 
-    return bytes(Ether(src=at.MAC, dst=at.MAC, type=_ETHERTYPE))
+    return bytes(Ether(src=devices.MAC, dst=devices.MAC, type=_ETHERTYPE))
 
 
 class Probes:
@@ -63,7 +63,7 @@ class Probes:
             if (awaited := self._awaited.get(near)) and awaited[1] == attempt:
                 frame = (self._header + _BODY.pack(*near, attempt)).ljust(60, b"\0")
                 with suppress(OSError):  # the port has no light
-                    self._sockets[near[:2]].sendto(frame, (at.HBD_DEVICES[near.side], _ETHERTYPE))
+                    self._sockets[near[:2]].sendto(frame, (devices.HBD_DEVICES[near.side], _ETHERTYPE))
                 self._receive(*awaited[0][:2])  # on kernel circuits it is there already
         senders = [near for near in senders if near in self._awaited and self._awaited[near][1] == attempt]
         if senders and (elapsed := time.monotonic() - began) < _GIVE_UP_S:
@@ -73,10 +73,10 @@ class Probes:
         with suppress(OSError):
             while True:
                 frame, (device, *_) = self._sockets[node, gpu].recvfrom(64)
-                if len(frame) < len(self._header) + _BODY.size or device not in at.HBD_DEVICES:
+                if len(frame) < len(self._header) + _BODY.size or device not in devices.HBD_DEVICES:
                     continue
                 *sender, attempt = _BODY.unpack_from(frame, len(self._header))
-                near, far = GpuPort(*sender), GpuPort(node, gpu, at.HBD_DEVICES.index(device))
+                near, far = GpuPort(*sender), GpuPort(node, gpu, devices.HBD_DEVICES.index(device))
                 if self._awaited.get(near) == (far, attempt):
                     del self._awaited[near]
                     self._crossed(near, time.monotonic())

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from hbdlab.emulator.packet.circuits.probes import Probes
 from hbdlab.topologies.damage import Damage
-from hbdlab.topologies.hbd.khop import GpuPort, KHopRing
-from hbdlab.topologies.hbd.tracing import GpuRing, Link, follow, trace_rings
-from hbdlab.topologies.nodes import Group
+from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.hbd.tracing import GpuRing, follow, trace_groups
+from hbdlab.topologies.nodes import GpuPort, Group, Link
 
 _SETTLE_S = 0.002
 """A ring is handed to the job once it has lasted this long, because a controller's first plan may not be its last."""
@@ -36,17 +36,13 @@ class LiveRing:
         return all(damage.spares(near.node, far.node) for near, far in self.ring.links)
 
 
-Listener = Callable[[list[LiveRing], list[LiveRing]], None]
-"""Takes the rings that broke and those that formed."""
-
-
 class Rings:
-    def __init__(self, ring: KHopRing, tp: int) -> None:
-        self._ring, self._tp = ring, tp
+    def __init__(self, ring: KHopRing, tp: int, changed: Callable[[list[LiveRing], list[LiveRing]], None]) -> None:
+        """``changed`` takes the rings that broke and those that formed."""
+        self._ring, self._tp, self._changed = ring, tp, changed
         self.circuits: dict[int, Mapping[int, int]] = {}
         """Every switch's state, as the switch last reported it."""
         self.groups: list[LiveRing] = []
-        self.listeners: list[Listener] = []
         self._damage = Damage()
         self._traced: dict[int, set[LiveRing]] = {node: set() for node in range(ring.nodes)}
         self._proved: dict[GpuPort, GpuPort] = {}
@@ -73,7 +69,7 @@ class Rings:
                     self._proved.pop(near)
                     self._proved.pop(far, None)
         known = {live.ring: live for node in nodes for live in self._traced[node]}
-        found = [each for each in trace_rings(ring, self.circuits, self._damage, nodes) if len(each.links) == self._tp]
+        found = trace_groups(ring, self.circuits, self._damage, self._tp, nodes)
         gone = [live for each, live in known.items() if each not in found]
         for live in gone:
             for node in live.nodes:
@@ -83,7 +79,7 @@ class Rings:
                 del self._probing[near]
         if broken := [live for live in self.groups if live in gone]:
             self.groups = [live for live in self.groups if live not in broken]
-            self._tell(broken, [])
+            self._changed(broken, [])
         for each in found:
             if each not in known:
                 self._prove(each)
@@ -118,8 +114,4 @@ class Rings:
     def _publish(self, live: LiveRing) -> None:
         if live in self._traced[live.nodes[0]]:
             self.groups = sorted([*self.groups, live], key=lambda group: group.nodes)
-            self._tell([], [live])
-
-    def _tell(self, broken: list[LiveRing], formed: list[LiveRing]) -> None:
-        for listener in self.listeners:
-            listener(broken, formed)
+            self._changed([], [live])

@@ -10,7 +10,8 @@ from pathlib import Path
 from hbdlab.emulator.packet.network.devices import MTU
 from hbdlab.emulator.packet.network.shaping import frames_at_once
 from hbdlab.emulator.spec import RunSpec
-from hbdlab.emulator.workloads.collectives import port_bytes, stages
+from hbdlab.emulator.workloads.collectives import port_bytes, sending_s, stages
+from hbdlab.emulator.workloads.graph import Collective
 
 # Processor time in the lab, in units of ``frame_s``. Fitted to /proc/stat over runs of several sizes.
 _PER_FRAME = 2.7
@@ -44,20 +45,32 @@ def cores() -> float:
     return count
 
 
-def load(spec: RunSpec, datapath: str) -> float:
-    """The share of the machine's processors that the busier phase would need, to keep its links full."""
-    job, tp, dp = spec.job, spec.demand.tp, spec.demand.dp
-    sent, hops = port_bytes(job.collective, tp, job.tp_bytes), stages(job.collective, tp)
-    seconds = 8 * sent / (spec.hbd_bps / 2) + hops * spec.hop_latency_s
-    demands = [2 * _cost(sent, _PER_FRAME + _PER_PACKET / frames_at_once(sent), hops) / seconds / cores()]
+def processor_share(spec: RunSpec, datapath: str) -> float:
+    """The share of the machine's processors that the busiest collective would need, to keep its links full."""
+    demand, workload = spec.job.demand, spec.job.workload
+    frames_a_second = [_tp_cost(spec, collective, datapath) for collective in workload.collectives("tp")]
+    if demand.dp > 1:
+        frames_a_second += [_dp_cost(spec, collective) for collective in workload.collectives("dp")]
+    return max(frames_a_second, default=0.0) * demand.tp * demand.groups * frame_s()
+
+
+def _tp_cost(spec: RunSpec, collective: Collective, datapath: str) -> float:
+    """For one rank, in units of ``frame_s`` a second on each processor that can share the work."""
+    kind, ranks = collective.kind, spec.job.demand.tp
+    sent, hops = port_bytes(kind, ranks, collective.size_bytes), stages(kind, ranks)
+    seconds = sending_s(kind, ranks, collective.size_bytes, spec.hbd_bps) + hops * spec.hop_latency_s
+    cost = 2 * _cost(sent, _PER_FRAME + _PER_PACKET / frames_at_once(sent), hops) / cores()
     if datapath == "ovs" and not Path("/sys/module/openvswitch").exists():  # one thread polls every port
-        per_frame = _PER_OVS_FRAME + _PER_OVS_FRAME_AND_NODE * spec.cluster.ring.nodes
-        demands.append(2 * sent / MTU * per_frame / seconds)
-    if dp > 1:
-        sent, hops = 2 * port_bytes("all-reduce", dp, job.dp_bytes), stages("all-reduce", dp)
-        seconds = 8 * sent / spec.dcn_bps + hops * spec.hop_latency_s
-        demands.append(_cost(sent, _PER_FRAME + 2 * _PER_PACKET, hops) / seconds / cores())  # routers shape it again
-    return max(demands) * tp * spec.demand.groups * frame_s()
+        per_frame = _PER_OVS_FRAME + _PER_OVS_FRAME_AND_NODE * spec.cluster.hbd.nodes
+        cost = max(cost, 2 * sent / MTU * per_frame)
+    return cost / seconds
+
+
+def _dp_cost(spec: RunSpec, collective: Collective) -> float:
+    kind, ranks = collective.kind, spec.job.demand.dp
+    sent, hops = 2 * port_bytes(kind, ranks, collective.size_bytes), stages(kind, ranks)
+    seconds = 8 * sent / spec.dcn_bps + hops * spec.hop_latency_s
+    return _cost(sent, _PER_FRAME + 2 * _PER_PACKET, hops) / seconds / cores()  # routers shape it again
 
 
 def _cost(sent: float, per_frame: float, hops: int) -> float:
@@ -68,10 +81,12 @@ def _cost(sent: float, per_frame: float, hops: int) -> float:
 
 
 def memory_needed(spec: RunSpec) -> int:
-    ring, job, tp = spec.cluster.ring, spec.job, spec.demand.tp
-    buffer = job.tp_bytes * (1 + tp / 4 if job.collective == "all-to-all" else 1)
-    working = max(buffer, job.dp_bytes if spec.demand.dp > 1 else 0)
-    return round(ring.nodes * ring.gpus_per_node * _RANK_BYTES + tp * spec.demand.groups * working)
+    hbd, demand = spec.cluster.hbd, spec.job.demand
+    buffers = [
+        collective.size_bytes * (1 + demand.tp / 4 if collective.kind == "all-to-all" else 1)  # it relays the others'
+        for collective in spec.job.workload.collectives(None if demand.dp > 1 else "tp")
+    ]
+    return round(hbd.nodes * hbd.gpus_per_node * _RANK_BYTES + demand.tp * demand.groups * max(buffers, default=0))
 
 
 def memory_available() -> int:

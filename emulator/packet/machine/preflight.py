@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 from hbdlab.core.errors import InputError, MachineError, suggest
-from hbdlab.emulator.packet.machine import load as host
+from hbdlab.emulator.packet.machine import load
 from hbdlab.emulator.packet.options import LabOptions
 from hbdlab.emulator.spec import Datapath, RunSpec
 
@@ -60,7 +60,7 @@ def choose_slowdown(spec: RunSpec, datapath: str) -> int:
     """For a spec at the hardware's own rates: 100 Mbit/s a GPU, halved until this machine has room to spare."""
     slowdown = max(1, round(spec.hbd_bps / _FASTEST_AUTO_BPS))
     most = max(1, int(min(spec.hbd_bps / 2, spec.dcn_bps) // MIN_BPS))
-    while slowdown < most and host.load(_slowed(spec, slowdown), datapath) > _AUTO_LOAD:
+    while slowdown < most and load.processor_share(_slowed(spec, slowdown), datapath) > _AUTO_LOAD:
         slowdown *= 2
     return min(slowdown, most)
 
@@ -71,11 +71,11 @@ def _slowed(spec: RunSpec, slowdown: float) -> RunSpec:
 
 def check_pace(spec: RunSpec, slowdown: float, datapath: str) -> None:
     """``spec`` is slowed already."""
-    if (load := host.load(spec, datapath)) > _HOPELESS_LOAD:
+    if (needed := load.processor_share(spec, datapath)) > _HOPELESS_LOAD:
         better = choose_slowdown(_slowed(spec, 1 / slowdown), datapath)
         if better > slowdown:  # otherwise the links are as slow as they go, and the run will judge itself
             raise InputError(
-                f"slowdown: {slowdown:.12g} would need an estimated {load:,.0f} times this machine's processors; "
+                f"slowdown: {slowdown:.12g} would need an estimated {needed:,.0f} times this machine's processors; "
                 f"use {better}, or auto"
             )
     if (slowest := min(spec.hbd_bps / 2, spec.dcn_bps)) < MIN_BPS:
@@ -83,22 +83,19 @@ def check_pace(spec: RunSpec, slowdown: float, datapath: str) -> None:
             f"slowdown: {slowdown:.12g} leaves a link {slowest:,.0f} bit/s, below the packet engine's limit of "
             f"{MIN_BPS:,}; use at most {slowdown * slowest // MIN_BPS:.0f}, or --engine flow"
         )
-    if spec.data:
-        from hbdlab.emulator.data.limits import check_packet_limits
-
-        check_packet_limits(spec, slowdown, MIN_BPS)
 
 
 def check_room(spec: RunSpec) -> None:
     import resource
 
-    ring, tree = spec.cluster.ring, spec.cluster.tree
+    hbd, dcn = spec.cluster.hbd, spec.cluster.dcn
     # For each GPU the lab holds its rank's socket, its probe's and its counters.
-    files = 3 * ring.nodes * ring.gpus_per_node + len(tree.switches) + 64
-    if files > (most := resource.getrlimit(resource.RLIMIT_NOFILE)[1]) != resource.RLIM_INFINITY:
+    files = 3 * hbd.nodes * hbd.gpus_per_node + len(dcn.switches) + 64
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if most != resource.RLIM_INFINITY and files > most:
         cure = "raise it (ulimit -Hn), or use fewer nodes or --engine flow"
         raise MachineError(f"this lab needs {files:,} open files and the hard limit is {most:,}; {cure}")
-    if (needed := host.memory_needed(spec)) > (available := host.memory_available()):
+    if (needed := load.memory_needed(spec)) > (available := load.memory_available()):
         raise MachineError(
             f"this lab needs about {needed / 2**30:,.1f} GiB and {available / 2**30:,.1f} GiB are free; "
             "use fewer nodes, a smaller job.tp_bytes, or --engine flow"
@@ -107,5 +104,5 @@ def check_room(spec: RunSpec) -> None:
 
 def lab_options(spec: RunSpec, datapath: Datapath, logs: Path) -> LabOptions:
     """On a slow machine, such as an emulated VM, a controller is given longer."""
-    slowness = max(1.0, host.frame_s() / 4e-6)
-    return LabOptions(logs.absolute(), datapath, patience_s=(8 + spec.cluster.ring.nodes / 8) * slowness)
+    slowness = max(1.0, load.frame_s() / 4e-6)
+    return LabOptions(logs.absolute(), datapath, patience_s=(8 + spec.cluster.hbd.nodes / 8) * slowness)

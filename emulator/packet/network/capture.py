@@ -1,15 +1,18 @@
 """Packet captures of chosen links and of the OpenFlow channel, written by a process of their own."""
 
+import asyncio
 import pickle
 import selectors
 import socket
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from hbdlab.core.errors import InputError
-from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.network import devices
+from hbdlab.emulator.packet.sandbox.children import Channel, spawn
 from hbdlab.emulator.packet.sandbox.namespaces import inside
 from hbdlab.topologies.cluster import Cluster
 from hbdlab.topologies.nodes import fibre, node_name
@@ -41,26 +44,55 @@ def _link(cluster: Cluster, link: str) -> tuple[str, Devices]:
     if len(names) != 2:
         raise InputError("that is not a link; write a fibre, n0-n2, an uplink, tor0-agg0, or openflow")
     if not names[0].startswith("n"):
-        lower, upper = cluster.tree.link(*names)
-        return f"{lower}-{upper}", [(lower, at.device_to(upper))]
+        lower, upper = cluster.dcn.link(*names)
+        return f"{lower}-{upper}", [(lower, devices.device_to(upper))]
     pair = fibre(*map(cluster.ring.node, names))
     if cluster.ring.hop_between(*pair) is None:
         raise InputError(f"no fibre joins them; name two nodes at most {cluster.ring.k} places apart")
-    return "-".join(map(node_name, pair)), [(None, at.port_device(*end)) for end in cluster.ring.lane_ends(pair)[:2]]
+    return "-".join(map(node_name, pair)), [
+        (None, devices.port_device(*end)) for end in cluster.ring.lane_ends(pair)[:2]
+    ]
 
 
-def serve_captures(points: Mapping[str, Devices], folder: Path, lab: socket.socket) -> None:
+class Capture:
+    """The capturing process, seen from the lab. Make it before any thread starts."""
+
+    def __init__(self, points: Mapping[str, Devices], folder: Path, warn: Callable[[str], None]) -> None:
+        self._socket = spawn("hbd-capture", partial(_serve_captures, points, folder))
+        self._warn = warn
+
+    async def start(self) -> None:
+        """Returns when it listens."""
+        listening = asyncio.Event()
+
+        def hear(warning: str | None) -> None:
+            listening.set()
+            if warning:
+                self._warn(warning)
+
+        lost = partial(hear, "the capture's process ended, so its files stop early")
+        Channel(self._socket, hear, lost).send("start")
+        await listening.wait()
+
+    def stop(self) -> None:
+        with suppress(OSError):
+            self._socket.send(b"1")
+            while warning := self._socket.recv(4096):
+                self._warn(pickle.loads(warning))
+
+
+def _serve_captures(points: Mapping[str, Devices], folder: Path, lab: socket.socket) -> None:
     """Starts at the lab's first word and ends at its second. Sends None when it listens, and then any warnings."""
     from scapy.utils import RawPcapWriter
 
     lab.recv(1)
     selector = selectors.DefaultSelector()
     writers, names, room = {}, {}, dict.fromkeys(points, LIMIT_BYTES)
-    for name, devices in points.items():
+    for name, listened in points.items():
         snap = _WHOLE_BYTES if name == "openflow" else _LINK_SNAP_BYTES
         writers[name] = RawPcapWriter(str(folder / f"{name}.pcap"), linktype=1, sync=True, snaplen=snap)
         writers[name].write_header(None)
-        for network, device in devices:
+        for network, device in listened:
             names[end := _listen(network, device)] = name
             selector.register(end, selectors.EVENT_READ, (end, name, snap))
     selector.register(lab, selectors.EVENT_READ)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 
 from hbdlab.emulator.events import LinkLoads, Traffic
-from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.sandbox.namespaces import inside
 from hbdlab.emulator.switch.crossbar import PortCounters
 from hbdlab.topologies.cluster import Cluster
@@ -16,26 +16,22 @@ Counts = dict[tuple[str, str], int]
 
 def parse_devices(text: str) -> dict[str, PortCounters]:
     """The text of /proc/net/dev."""
-    devices = {}
+    counted = {}
     for line in text.splitlines()[2:]:
         name, _, numbers = line.partition(":")
         fields = numbers.split()
-        devices[name.strip()] = PortCounters(*(int(fields[column]) for column in (1, 9, 0, 8, 3, 11)))
-    return devices
+        counted[name.strip()] = PortCounters(*(int(fields[column]) for column in (1, 9, 0, 8, 3, 11)))
+    return counted
 
 
 class Counters:
     def __init__(self, cluster: Cluster) -> None:
-        ring, self._tree = cluster.ring, cluster.tree
-        self._tor_of = {
-            gpu_name(node, gpu): f"tor{self._tree.tor_of(node)}"
-            for node in range(ring.nodes)
-            for gpu in range(ring.gpus_per_node)
-        }
-        self.senders = set(self._tor_of)
+        self._dcn = cluster.dcn
+        self._gpus = [gpu_name(*gpu) for gpu in cluster.hbd.gpus()]
+        self.senders = set(self._gpus)
         """What is at the far end of the ToR ports that DP comes in by."""
         self._files: dict[str, int] = {}
-        for name in (*self._tor_of, *self._tree.switches):
+        for name in (*self._gpus, *self._dcn.switches):
             with inside(name):
                 self._files[name] = os.open("/proc/thread-self/net/dev", os.O_RDONLY)
         self._dcn_at_start: Counts = {}
@@ -54,17 +50,19 @@ class Counters:
         return parse_devices(text.decode())
 
     def dcn(self, *, guests: bool = False) -> Counts:
-        """What has been sent each way on every link of the Fat-Tree, read at the routers."""
+        """What has been sent each way on every link of the DCN, read at the routers."""
         counts = {}
-        for router in self._tree.switches:
+        for router in self._dcn.switches:
             for device, counted in self._read(router).items():
                 counts[router, device] = counted.tx_bytes
-                if (gpu := device.removeprefix(at.device_to(""))) in self.senders or (guests and gpu in self._guests):
-                    counts[gpu, at.DCN_DEVICE] = counted.rx_bytes
+                if (gpu := device.removeprefix(devices.device_to(""))) in self.senders or (
+                    guests and gpu in self._guests
+                ):
+                    counts[gpu, devices.DCN_DEVICE] = counted.rx_bytes
         return counts
 
     def _hbd(self) -> int:
-        return sum(ports[device].tx_bytes for ports in map(self._read, self._tor_of) for device in at.HBD_DEVICES)
+        return sum(ports[device].tx_bytes for ports in map(self._read, self._gpus) for device in devices.HBD_DEVICES)
 
     def reset(self) -> None:
         self._dcn_at_start, self._hbd_at_start = self.dcn(guests=True), self._hbd()
@@ -72,10 +70,10 @@ class Counters:
     def sample(self, t: float) -> tuple[Traffic, LinkLoads]:
         sent = since(self._dcn_at_start, self.dcn(guests=True))
         links = {
-            f"{lower}-{upper}": [sent[lower, at.device_to(upper)], sent[upper, at.device_to(lower)]]
-            for lower, upper in self._tree.links()
+            f"{lower}-{upper}": [sent[lower, devices.device_to(upper)], sent[upper, devices.device_to(lower)]]
+            for lower, upper in self._dcn.links()
         }
-        from_gpus = sum(sent[gpu, at.DCN_DEVICE] for gpu in self.senders)
+        from_gpus = sum(sent[gpu, devices.DCN_DEVICE] for gpu in self.senders)
         across = sum(up for name, (up, _) in links.items() if name.startswith("tor"))
         busy = {name: both for name, both in links.items() if any(both)}
         theirs, theirs_across = self._not_dp(sent)

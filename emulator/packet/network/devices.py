@@ -6,15 +6,13 @@ and the machine's neighbour table, which all namespaces share, does not fill.
 """
 
 from pathlib import Path
+from typing import NamedTuple
 
-from hbdlab.topologies.dcn.fattree import FatTree
 from hbdlab.topologies.nodes import node_name
 
 MAC = "02:00:00:00:00:01"
 GATEWAY = "169.254.0.1"
 MTU = 9000
-HBD_PREFIX = "172.16.0.0/12"
-DCN_PREFIX = "10.0.0.0/8"
 HBD_DEVICES = ("hbd0", "hbd1")
 """A GPU's ports, by side."""
 DCN_DEVICE = "dcn0"
@@ -27,16 +25,9 @@ SWITCH_SOCKETS = Path("/run/openvswitch")
 FIRST_FREE_INDEX = 1_000_000
 
 
-def hbd_address(node: int, gpu: int) -> str:
-    return f"172.{16 + node // 256}.{node % 256}.{gpu + 1}"
-
-
-def dcn_address(tree: FatTree, node: int, gpu: int) -> str:
-    return f"10.{tree.tor_of(node)}.{node // tree.tors}.{gpu + 1}"
-
-
-def tor_prefix(tor: int) -> str:
-    return f"10.{tor}.0.0/16"
+class Endpoint(NamedTuple):
+    device: str
+    address: str
 
 
 def port_device(node: int, port: int) -> str:

@@ -6,9 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from hbdlab.core.errors import MachineError
-from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.network.fast_mininet import enter_command
 from hbdlab.emulator.packet.sandbox import syscalls
+from hbdlab.topologies.addresses import dcn_address, hbd_address
 from hbdlab.topologies.cluster import Cluster
 from hbdlab.topologies.nodes import gpu_name
 
@@ -20,30 +21,29 @@ _HOSTS = Path("/etc/hosts")
 _OPEN_MPI = {
     "plm_rsh_agent": str(_FOLDER / "rsh"),
     "orte_tmpdir_base": str(_FOLDER),  # labs side by side have the same host names
-    "oob_tcp_if_include": at.DCN_DEVICE,
+    "oob_tcp_if_include": devices.DCN_DEVICE,
     "pml": "ob1",
     "btl": "tcp,self",
-    "btl_tcp_if_include": at.HBD_DEVICES[0],  # both ports have the one address; the routes choose the port
+    "btl_tcp_if_include": devices.HBD_DEVICES[0],  # both ports have the one address; the routes choose the port
     # Every host believes that it has the machine's processors to itself.
     "mpi_yield_when_idle": "1",
     "hwloc_base_binding_policy": "none",
 }
 
 
-def addresses(cluster: Cluster) -> dict[str, str]:
+def host_addresses(cluster: Cluster) -> dict[str, str]:
     """The address behind each name."""
     known = {}
-    for node in range(cluster.ring.nodes):
-        for gpu in range(cluster.ring.gpus_per_node):
-            known[gpu_name(node, gpu)] = at.dcn_address(cluster.tree, node, gpu)
-            known[gpu_name(node, gpu) + RING_ONLY] = at.hbd_address(node, gpu)
+    for node, gpu in cluster.hbd.gpus():
+        known[gpu_name(node, gpu)] = dcn_address(cluster.dcn, node, gpu)
+        known[gpu_name(node, gpu) + RING_ONLY] = hbd_address(node, gpu)
     return known
 
 
 def publish_names(cluster: Cluster) -> None:
     """Only the sandbox sees the new /etc/hosts: it is a mount in the sandbox's own namespace."""
     _FOLDER.mkdir()
-    text = "".join(f"{address} {name}\n" for name, address in addresses(cluster).items())
+    text = "".join(f"{address} {name}\n" for name, address in host_addresses(cluster).items())
     with suppress(OSError):
         text += _HOSTS.read_text(errors="replace")
     (_FOLDER / "hosts").write_text(text)

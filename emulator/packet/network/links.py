@@ -1,71 +1,65 @@
 """The built network: its addresses, routes and rates, kept in step with the health of the hardware."""
 
-import os
-from collections.abc import Callable, Collection, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
 
-from hbdlab.emulator.packet.network import devices as at
+from hbdlab.emulator.packet.network import devices
+from hbdlab.emulator.packet.network.devices import Endpoint
 from hbdlab.emulator.packet.network.fast_mininet import LabNet
-from hbdlab.emulator.packet.network.netlink import Netlink, set_link
 from hbdlab.emulator.packet.network.shaping import frames_at_once, shape
 from hbdlab.emulator.packet.network.topo import ClusterTopo, End
 from hbdlab.emulator.packet.sandbox.namespaces import inside, set_sysctls
-from hbdlab.emulator.packet.sandbox.tools import run_tool
+from hbdlab.emulator.packet.sandbox.tools import in_parallel, run_tool
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.emulator.workloads.collectives import port_bytes
+from hbdlab.topologies.addresses import DCN_PREFIX, HBD_PREFIX, dcn_address, hbd_address, tor_prefix
+from hbdlab.topologies.dcn.base import tor_name
 from hbdlab.topologies.dcn.routes import HASH_FIELDS, hash_seed
-from hbdlab.topologies.hbd.khop import GpuPort
 from hbdlab.topologies.health import Health
-from hbdlab.topologies.nodes import gpu_name
+from hbdlab.topologies.nodes import GpuPort, gpu_name
 
-_Item = TypeVar("_Item")
 _ROUTER_QUEUE = 8000
 """Frames. Many flows meet at a router, and the fabric is to lose none, as RDMA's does not."""
 
 
-def in_parallel(work: Callable[[_Item], Any], items: Iterable[_Item]) -> None:
-    with ThreadPoolExecutor(2 * len(os.sched_getaffinity(0))) as pool:
-        list(pool.map(work, items))
-
-
 def up_lines(device: str) -> list[str]:
     """Bring a device up with its one neighbour, which the kernel forgets whenever the device goes down."""
-    return [f"link set {device} up", f"neigh replace {at.GATEWAY} lladdr {at.MAC} dev {device} nud permanent"]
+    return [f"link set {device} up", f"neigh replace {devices.GATEWAY} lladdr {devices.MAC} dev {device} nud permanent"]
 
 
 def via(device: str) -> str:
-    return f"via {at.GATEWAY} dev {device} onlink"
+    return f"via {devices.GATEWAY} dev {device} onlink"
 
 
 def tcp_options(rate_bps: float) -> str:
     """Route options for a sender: cubic, and no retransmission merely because a slowed frame is still in a queue."""
-    return f"congctl cubic rto_min {max(200, round(40 * at.MTU * 8e3 / rate_bps))}ms"
+    return f"congctl cubic rto_min {max(200, round(40 * devices.MTU * 8e3 / rate_bps))}ms"
 
 
-class Fabric:
+class LabNetwork:
     def __init__(self, spec: RunSpec, topo: ClusterTopo) -> None:
-        self._spec, self._ring, self._tree = spec, spec.cluster.ring, spec.cluster.tree
-        self._hbd_frames = frames_at_once(port_bytes(spec.job.collective, spec.demand.tp, spec.job.tp_bytes))
+        self._spec, self._dcn = spec, spec.cluster.dcn
+        tp = spec.job.demand.tp
+        sent = [port_bytes(each.kind, tp, each.size_bytes) for each in spec.job.workload.collectives("tp")]
+        self._hbd_frames = frames_at_once(min(sent, default=0))
         self.net = LabNet(topo)
-        self._kernel = Netlink()
-        self._dark: set[tuple[int, int]] = set()
-        self._rates: dict[End, float] = {}
+        self.dp_endpoint: Callable[[int, int], Endpoint] = self._dcn_endpoint
+        """What a node's GPU uses for DP."""
         self.sharers: dict[tuple[str, str], int] = {}
         """How many GPUs use an end that has its own ``shaper``, by (sender, device)."""
+        self._rates: dict[End, float] = {}
         self._down: set[End] = set()
         self._dcn_health = Health()
         self._routes: dict[str, dict[str, str]] = {}
-        self._kernel.send(
-            set_link(at.port_index(node, port), True)
-            for node in range(self._ring.nodes)
-            for port in self._ring.ports(node)
-        )
-        gpus = [(node, gpu) for node in range(self._ring.nodes) for gpu in range(self._ring.gpus_per_node)]
-        in_parallel(lambda gpu: self._configure_gpu(*gpu), gpus)
-        in_parallel(self._configure_router, self._tree.switches)
+
+    def configure(self) -> None:
+        """Bring the hosts and the routers up."""
+        in_parallel(lambda gpu: self._configure_gpu(*gpu), self._spec.cluster.hbd.gpus())
+        in_parallel(self._configure_router, self._dcn.switches)
         self.converge()
+
+    def _dcn_endpoint(self, node: int, gpu: int) -> Endpoint:
+        return Endpoint(devices.DCN_DEVICE, dcn_address(self._dcn, node, gpu))
 
     def ends(self, name: str) -> list[End]:
         return [intf.end for intf in self.net[name].intfList()]
@@ -88,22 +82,22 @@ class Fabric:
         self._shape(name, {end: end.rate_bps for end in self.ends(name) if end.rate_bps})
 
     def _configure_gpu(self, node: int, gpu: int) -> None:
-        name, own, spec = gpu_name(node, gpu), at.hbd_address(node, gpu), self._spec
-        lines = [line for device in (*at.HBD_DEVICES, at.DCN_DEVICE) for line in up_lines(device)]
-        for side, device in enumerate(at.HBD_DEVICES):
+        name, own, spec = gpu_name(node, gpu), hbd_address(node, gpu), self._spec
+        lines = [line for device in (*devices.HBD_DEVICES, devices.DCN_DEVICE) for line in up_lines(device)]
+        for side, device in enumerate(devices.HBD_DEVICES):
             # A rank binds each socket to the port that it means, so both ports route the whole HBD.
             lines.append(f"address add {own}/32 dev {device}")
             lines.append(f"link set {device} gso_max_segs {self._hbd_frames}")
-            lines.append(f"route add {at.HBD_PREFIX} {via(device)} metric {side + 1} {tcp_options(spec.hbd_bps / 2)}")
-        lines.append(f"address add {at.dcn_address(self._tree, node, gpu)}/32 dev {at.DCN_DEVICE}")
-        lines.append(f"route add {at.DCN_PREFIX} {via(at.DCN_DEVICE)} {tcp_options(spec.dcn_bps)}")
+            lines.append(f"route add {HBD_PREFIX} {via(device)} metric {side + 1} {tcp_options(spec.hbd_bps / 2)}")
+        lines.append(f"address add {dcn_address(self._dcn, node, gpu)}/32 dev {devices.DCN_DEVICE}")
+        lines.append(f"route add {DCN_PREFIX} {via(devices.DCN_DEVICE)} {tcp_options(spec.dcn_bps)}")
         run_tool(name, ["ip"], lines)
         self.shape_at_full_rate(name)
 
     def _configure_router(self, name: str) -> None:
         with inside(name):
             # A seed for each router, or every tier would make the same choice. Linux has the setting since 6.11.
-            seed = hash_seed(self._spec.demand.seed, name)
+            seed = hash_seed(self._spec.job.demand.seed, name)
             try:
                 set_sysctls({"ipv4/fib_multipath_hash_seed": seed})
             except FileNotFoundError:  # then leaving out the protocol, which never varies, makes this tier differ
@@ -116,36 +110,19 @@ class Fabric:
         behind = [f"route replace {address} {via(end.device)}" for address in end.reaches]
         return [f"link set {end.device} txqueuelen {_ROUTER_QUEUE}", *up_lines(end.device), *behind]
 
-    def light(self, health: Health, dying: Collection[int] = ()) -> list[bytes]:
-        """The netlink messages that bring the switches' ports in line with ``health``. Pass them to ``send``.
-
-        Only one end of a lane is taken down. The other end loses its carrier, as a transceiver loses light. The GPU
-        ports of ``dying`` nodes are left for a later call: nobody sees them, and they are the slowest to take down.
-        """
-        ring = self._ring
-        dark = {(node, port) for node in health.dead for port in ring.ports(node)}
-        dark |= {(node, port) for node in health.without_ranks(self._tree) for port in ring.gpu_at}
-        dark |= {end for pair in health.cut for end in ring.lane_ends(pair)[:2]}
-        dark -= {(node, port) for node in dying for port in ring.gpu_at} - self._dark
-        changed, self._dark = dark ^ self._dark, dark
-        in_order = sorted(changed, key=lambda end: (end[1] not in ring.gpu_at, end[1] % 2 == 0, end))
-        return [set_link(at.port_index(*end), end not in dark) for end in in_order]
-
-    def send(self, messages: list[bytes]) -> None:
-        self._kernel.send(messages)
-
     def set_hbd_share(self, port: GpuPort, share: float) -> None:
         """Slow a GPU's port, because the fibre that it is switched onto is slow."""
         name = gpu_name(port.node, port.gpu)
-        end = next(end for end in self.ends(name) if end.device == at.HBD_DEVICES[port.side])
+        end = next(end for end in self.ends(name) if end.device == devices.HBD_DEVICES[port.side])
         self._shape(name, {end: self._spec.hbd_bps / 2 * share})
 
     def set_dcn(self, health: Health) -> None:
-        """Bring the Fat-Tree's links in line with ``health``. The routes follow in ``converge``."""
+        """Bring the DCN's links in line with ``health``. The routes follow in ``converge``."""
         before, self._dcn_health = self._dcn_health, health
-        routers: Iterable[str] = self._tree.switches
-        if replace(before, dead=health.dead, cut=health.cut, drained=health.drained) == health:
-            routers = {f"tor{self._tree.tor_of(node)}" for node in before.dead ^ health.dead}
+        routers: Iterable[str] = self._dcn.switches
+        if replace(before, dead=health.dead, cut=health.cut, drained=health.drained) == health:  # no switch differs
+            gpus = self._spec.cluster.hbd.gpus(before.dead ^ health.dead)
+            routers = {tor_name(self._dcn.attachment(*gpu)[0]) for gpu in gpus}
         for name in routers:
             shares = {end: self._share(end, health) for end in self.ends(name)}
             lines = []
@@ -171,12 +148,12 @@ class Fabric:
 
     def converge(self) -> None:
         """Route every ToR's prefix over the shortest paths that ``set_dcn`` has left."""
-        table = self._dcn_health.routes(self._tree).tables()
+        table = self._dcn_health.routes(self._dcn).tables()
 
         def install(name: str) -> None:
             before = self._routes.get(name, {})
             routes = {
-                at.tor_prefix(tor): " ".join(f"nexthop {via(at.device_to(hop))}" for hop in hops)
+                tor_prefix(tor): " ".join(f"nexthop {via(devices.device_to(hop))}" for hop in hops)
                 for tor, hops in table.get(name, {}).items()
                 if hops
             }
@@ -186,4 +163,4 @@ class Fabric:
                 run_tool(name, ["ip"], lines)
             self._routes[name] = routes
 
-        in_parallel(install, self._tree.switches)
+        in_parallel(install, self._dcn.switches)

@@ -4,16 +4,16 @@ A collective talks only to its neighbours and needs none of this. Programs such 
 """
 
 from hbdlab.core.errors import MachineError
-from hbdlab.emulator.packet.network import devices as at
-from hbdlab.emulator.packet.network.links import in_parallel, tcp_options, via
-from hbdlab.emulator.packet.ranks.pool import Gpu
+from hbdlab.emulator.packet.network import devices
+from hbdlab.emulator.packet.network.links import tcp_options, via
 from hbdlab.emulator.packet.sandbox.namespaces import inside, set_sysctls
-from hbdlab.emulator.packet.sandbox.tools import run_tool
+from hbdlab.emulator.packet.sandbox.tools import in_parallel, run_tool
 from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.addresses import HBD_PREFIX, dcn_address, hbd_address
 from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.hbd.routes import RingTable, ring_tables
 from hbdlab.topologies.hbd.tracing import SwitchState
-from hbdlab.topologies.nodes import gpu_name
+from hbdlab.topologies.nodes import Gpu, gpu_name
 
 
 class RingRoutes:
@@ -28,7 +28,7 @@ class RingRoutes:
         self._installed = tables
 
     def _addresses(self, gpu: Gpu) -> tuple[str, str]:
-        return at.hbd_address(*gpu), at.dcn_address(self._spec.cluster.tree, *gpu)
+        return hbd_address(*gpu), dcn_address(self._spec.cluster.dcn, *gpu)
 
     def _install(self, gpu: Gpu, table: RingTable) -> None:
         name, before, lines = gpu_name(*gpu), self._installed.get(gpu), []
@@ -36,12 +36,12 @@ class RingRoutes:
             with inside(name):
                 set_sysctls({"ipv4/ip_forward": 1, "ipv4/ip_default_ttl": 255})
             # Or a packet for a stranger would be relayed to and fro until its time ran out.
-            lines.append(f"route add unreachable {at.HBD_PREFIX}")
+            lines.append(f"route add unreachable {HBD_PREFIX}")
             before = {}
         options = tcp_options(self._spec.hbd_bps / 2)
         for other, side in table.items() - before.items():
             for address, own in zip(self._addresses(other), self._addresses(gpu), strict=True):
-                lines.append(f"route replace {address} {via(at.HBD_DEVICES[side])} src {own} {options}")
+                lines.append(f"route replace {address} {via(devices.HBD_DEVICES[side])} src {own} {options}")
         for other in before.keys() - table.keys():
             lines += [f"route flush exact {address}" for address in self._addresses(other)]
         try:

@@ -5,7 +5,8 @@ import gc
 import os
 import signal
 import socket
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,28 +14,30 @@ from itertools import count
 from typing import Any
 
 from hbdlab.core.errors import ExperimentError
-from hbdlab.emulator.packet.ranks.rank import Lane, Rank, Report, Work
+from hbdlab.emulator.packet.ranks.lanes import RingLanes
+from hbdlab.emulator.packet.ranks.orders import Abort, Order, RankReport
+from hbdlab.emulator.packet.ranks.rank import Rank
 from hbdlab.emulator.packet.sandbox.children import Channel, fork, socket_pair, spawn
 from hbdlab.emulator.packet.sandbox.namespaces import network_descriptor
 from hbdlab.emulator.packet.sandbox.syscalls import enter_network, set_policy
-from hbdlab.emulator.workloads.collectives import Collective
-from hbdlab.topologies.nodes import gpu_name
-
-Gpu = tuple[int, int]
-"""A node, and a GPU in it."""
+from hbdlab.emulator.workloads.graph import Collective, Role
+from hbdlab.topologies.nodes import Gpu, gpu_name
 
 
-def start_nursery() -> socket.socket:
+def start_fork_server() -> socket.socket:
     """The warm process that ranks are forked from, so that they start at once and share its memory."""
-    return spawn("hbd-nursery", _nursery)
+    return spawn("hbd-forkserver", _fork_ranks)
 
 
-def _nursery(control: socket.socket) -> None:
+def _fork_ranks(control: socket.socket) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.freeze()  # or each rank's collector would touch, and so copy, every shared page
-    while (request := socket.recv_fds(control, 64, 1))[0]:
-        name = request[0].decode()
-        fork(f"rank-{name}", partial(_rank, name), socket.socket(fileno=request[1][0]))
+    while True:
+        request, descriptors, *_ = socket.recv_fds(control, 64, 1)
+        if not request:
+            return
+        name = request.decode()
+        fork(f"rank-{name}", partial(_rank, name), socket.socket(fileno=descriptors[0]))
 
 
 def _rank(name: str, control: socket.socket) -> None:
@@ -46,14 +49,15 @@ def _rank(name: str, control: socket.socket) -> None:
 
 
 @dataclass(eq=False)
-class Operation:
+class RingRun:
     """One collective on one ring. Its time runs from the first rank's start to the last rank's end."""
 
     serial: int
+    role: Role
     waiting: set[Gpu]
     changed: Callable[[], object]
     members: tuple[Gpu, ...] = ()
-    reports: list[Report] = field(default_factory=list)
+    reports: list[RankReport] = field(default_factory=list)
     connected: list[float] = field(default_factory=list)
     failure: str = ""
 
@@ -74,7 +78,7 @@ class Operation:
         """When the last rank had made its new connections."""
         return max(self.connected) if len(self.connected) == len(self.members) else None
 
-    def take(self, gpu: Gpu, report: Report) -> None:
+    def take(self, gpu: Gpu, report: RankReport) -> None:
         if report.state == "connected":
             self.connected.append(report.began)
         elif report.state == "done":
@@ -87,14 +91,14 @@ class Operation:
 
 
 class Ranks:
-    def __init__(self, nursery: socket.socket, fail: Callable[[Exception], None]) -> None:
-        self._nursery, self._fail = nursery, fail
+    def __init__(self, fork_server: socket.socket, fail: Callable[[Exception], None]) -> None:
+        self._fork_server, self._fail = fork_server, fail
         self._channels: dict[Gpu, Channel] = {}
         self._pids: dict[Gpu, asyncio.Future[int]] = {}
         self._killed: dict[Gpu, int] = {}
-        self._operations: dict[Gpu, Operation] = {}
+        self._runs: dict[Gpu, dict[Role, RingRun]] = defaultdict(dict)
         self._serials = count(1)
-        self.room = 0
+        self.room_bytes = 0
         """The memory that a rank pages in after its first collective."""
 
     async def start(self, gpus: Iterable[Gpu]) -> None:
@@ -108,45 +112,41 @@ class Ranks:
             self._pids[gpu] = asyncio.get_running_loop().create_future()
             self._channels[gpu] = Channel(ours, partial(self._receive, gpu), partial(self._lost, gpu))
             with theirs, suppress(ConnectionError):  # then the channel is lost, and says so
-                socket.send_fds(self._nursery, [gpu_name(*gpu).encode()], [theirs.fileno()])
+                socket.send_fds(self._fork_server, [gpu_name(*gpu).encode()], [theirs.fileno()])
             await asyncio.sleep(0)
         await asyncio.gather(*self._pids.values())
 
     def kill(self, gpus: Iterable[Gpu]) -> None:
         for gpu in gpus:
             self._channels.pop(gpu).close()
-            self._operations.pop(gpu, None)
+            self._runs.pop(gpu, None)
             self._killed[gpu] = self._pids.pop(gpu).result()
             with suppress(ProcessLookupError):
                 os.kill(self._killed[gpu], signal.SIGKILL)
 
-    def run(
-        self,
-        lanes: Mapping[Gpu, tuple[Lane, ...]],
-        kind: str,
-        epoch: int,
-        collective: Collective,
-        size: int,
-        changed: Callable[[], object],
-    ) -> Operation:
+    def run(self, ring: RingLanes, collective: Collective, epoch: int, changed: Callable[[], object]) -> RingRun:
         """Start a collective. ``changed`` is called when it has connected, ended or failed."""
-        operation = Operation(next(self._serials), set(lanes), changed, tuple(lanes))
-        for gpu, own in lanes.items():
-            self._operations[gpu] = operation
-            self._channels[gpu].send(Work(operation.serial, kind, epoch, collective, size, len(lanes), own, self.room))
-        return operation
+        role, kind, size = collective.role, collective.kind, collective.size_bytes
+        run = RingRun(next(self._serials), role, set(ring), changed, tuple(ring))
+        for gpu, lanes in ring.items():
+            self._runs[gpu][role] = run
+            self._channels[gpu].send(Order(run.serial, role, epoch, kind, size, len(ring), lanes, self.room_bytes))
+        return run
 
-    def abort(self, operation: Operation) -> None:
-        for gpu in operation.waiting:
-            if self._operations.get(gpu) is operation:
-                del self._operations[gpu]
-                self._channels[gpu].send(None)
+    def abort(self, run: RingRun) -> None:
+        for gpu in run.waiting:
+            if self._runs[gpu].get(run.role) is run:
+                del self._runs[gpu][run.role]
+                self._channels[gpu].send(Abort(run.role))
 
     def _receive(self, gpu: Gpu, message: Any) -> None:
         if isinstance(message, int):
             self._pids[gpu].set_result(message)
-        elif (operation := self._operations.get(gpu)) and message[0] == operation.serial:
-            operation.take(gpu, Report(*message))
+            return
+        report = RankReport(*message)
+        run = self._runs[gpu].get(report.role)
+        if run and run.serial == report.serial:
+            run.take(gpu, report)
 
     def _lost(self, gpu: Gpu) -> None:
         cure = "check that the machine has memory to spare"

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hbdlab.emulator.workloads.collectives import Collective
+from hbdlab.emulator.workloads.collectives import CollectiveKind
 
-Floats = NDArray[np.float32]
+Elements = NDArray[np.float32]
 Span = tuple[int, int]
 
 _PERIOD = 251
@@ -25,7 +25,7 @@ _SCRATCH_BYTES = 128 << 10
 
 
 @cache
-def _pattern(scale: int) -> Floats:
+def _pattern(scale: int) -> Elements:
     return _PATTERN if scale == 1 else _PATTERN * np.float32(scale)
 
 
@@ -37,17 +37,17 @@ class Content(NamedTuple):
     scale: int
     offset: float
 
-    def _blocks(self, buffer: Floats) -> Iterator[tuple[Floats, Floats]]:
+    def _blocks(self, buffer: Elements) -> Iterator[tuple[Elements, Elements]]:
         (start, stop), pattern = self.span, _pattern(self.scale)[self.phase % _PERIOD :]
         for first in range(start, stop, _BLOCK):
             piece = buffer[first : min(stop, first + _BLOCK)]
             yield piece, pattern[: len(piece)]
 
-    def fill(self, buffer: Floats) -> None:
+    def fill(self, buffer: Elements) -> None:
         for piece, pattern in self._blocks(buffer):
             np.add(pattern, self.offset, out=piece)
 
-    def count_wrong(self, buffer: Floats) -> int:
+    def count_wrong(self, buffer: Elements) -> int:
         return sum(int(np.count_nonzero(piece != pattern + self.offset)) for piece, pattern in self._blocks(buffer))
 
 
@@ -72,7 +72,7 @@ class Schedule:
 
 
 def schedule(
-    collective: Collective, elements: int, place: int, ranks: int, lane: int, lanes: int, salt: int
+    collective: CollectiveKind, elements: int, place: int, ranks: int, lane: int, lanes: int, salt: int
 ) -> Schedule:
     """The part of a collective that goes one way round. ``place`` counts in the direction of travel."""
     if collective == "all-to-all":
@@ -120,7 +120,7 @@ def _relay(block: int, place: int, ranks: int, lane: int, salt: int) -> Schedule
 class Transfer:
     """Carries out a schedule over two non-blocking sockets, passing data on as it arrives."""
 
-    def __init__(self, plan: Schedule, buffer: Floats, outgoing: socket, incoming: socket) -> None:
+    def __init__(self, plan: Schedule, buffer: Elements, outgoing: socket, incoming: socket) -> None:
         self.outgoing, self.incoming = outgoing, incoming
         self._buffer, self._bytes = buffer, buffer.data.cast("B")
         self._sends = [(4 * start, 4 * stop) for start, stop in plan.sends]

@@ -1,9 +1,20 @@
 """Running ip, tc and the like in a network namespace of the lab."""
 
+import os
 import subprocess
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from hbdlab.core.errors import MachineError
 from hbdlab.emulator.packet.sandbox.namespaces import inside
+
+_Item = TypeVar("_Item")
+
+
+def in_parallel(work: Callable[[_Item], Any], items: Iterable[_Item]) -> None:
+    with ThreadPoolExecutor(2 * len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(work, items))
 
 
 def run_tool(network: str | None, command: list[str], lines: list[str] | None = None) -> str:

@@ -12,6 +12,7 @@ from hbdlab.emulator.nics.admission import admit
 from hbdlab.emulator.nics.hardware import Node
 from hbdlab.emulator.nics.plan import check_start
 from hbdlab.emulator.nics.policy import Limit, Policy, Pool
+from hbdlab.emulator.nics.section import NicsExtension
 from hbdlab.emulator.nics.spec import Durations, NicsSpec, Revision
 from hbdlab.emulator.nics.state import render
 from hbdlab.emulator.spec import RunSpec
@@ -78,11 +79,11 @@ class NicsSection(Section):
     max_unavailable: Annotated[int | str, BeforeValidator(_limit)] | None = None
     timing: NicsTiming = Field(default_factory=NicsTiming)
 
-    def resolve(self, spec: RunSpec, slowdown: float) -> NicsSpec:
+    def resolve(self, spec: RunSpec, slowdown: float) -> NicsExtension:
         nics = self.on_cluster(spec)
         with at_key("policies"):
             check_start(spec, nics)
-        return nics
+        return NicsExtension(nics)
 
     def on_cluster(self, spec: RunSpec) -> NicsSpec:
         """Whether or not the job could start."""
@@ -113,7 +114,7 @@ class NicsSection(Section):
     def _nodes_in_order(self, spec: RunSpec) -> tuple[int, ...]:
         nodes = list(range(spec.cluster.ring.nodes))
         if self.order == "random":
-            random.Random(spec.demand.seed).shuffle(nodes)
+            random.Random(spec.job.demand.seed).shuffle(nodes)
         if self.order in _ORDERS:
             return tuple(nodes)
         if not any(map(str.isdigit, self.order)):

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from hbdlab.emulator.flow.engine import run_flow
+from hbdlab.emulator.flow.simulation import run_flow
 from hbdlab.experiments.scenario import load_scenario, to_spec
 
 SCENARIO = {

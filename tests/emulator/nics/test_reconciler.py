@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hbdlab.emulator.nics.simulation import Simulation
+from hbdlab.emulator.nics.dry_run import DryRun
 from hbdlab.topologies.health import Health
 
 
-def story(simulation, node):
-    return [(fault.at_s, fault.kind) for fault in simulation.faults if node in fault.nodes]
+def story(dry_run, node):
+    return [(fault.at_s, fault.kind) for fault in dry_run.faults if node in fault.nodes]
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def mellanox(write):
 
     def simulate(**keys):
         nodes = {"all": {"cards": [write.card(vendor="15b3")]}}
-        return Simulation.of_run(*write.specs(old, change=new, nodes=nodes, **keys))
+        return DryRun.of_run(*write.specs(old, change=new, nodes=nodes, **keys))
 
     return simulate
 
@@ -108,22 +108,20 @@ def test_a_node_drains_reboots_and_returns_in_that_order(mellanox):
 
 def test_a_repaired_node_rejoins_only_once_its_vfs_are_back(write):
     faults = [{"at": 1, "fail": "n2"}, {"at": 2, "repair": "n2"}]
-    simulation = Simulation.of_run(*write.specs(write.policy(), faults=faults))
-    assert story(simulation, 2) == [(1, "fail"), (2, "drain"), (2, "repair"), (2.3, "undrain")]
+    dry_run = DryRun.of_run(*write.specs(write.policy(), faults=faults))
+    assert story(dry_run, 2) == [(1, "fail"), (2, "drain"), (2, "repair"), (2.3, "undrain")]
 
 
 def test_a_reboot_does_not_revive_a_node_that_died_meanwhile(mellanox):
-    simulation = mellanox(faults=[{"at": 1.5, "fail": "n0"}], order="ring")
-    assert simulation.health.dead == {0}
-    assert [state.sync_status for state in simulation.reconciler.nodes] == ["InProgress"] + ["Succeeded"] * 7
+    dry_run = mellanox(faults=[{"at": 1.5, "fail": "n0"}], order="ring")
+    assert dry_run.health.dead == {0}
+    assert [state.sync_status for state in dry_run.reconciler.nodes] == ["InProgress"] + ["Succeeded"] * 7
 
 
 def test_the_scenario_cannot_hurry_a_node_back_nor_the_rollout_undrain_its_node(mellanox):
-    simulation = mellanox(
-        faults=[{"at": 0.5, "drain": "n4"}, {"at": 1.5, "repair": "n0"}, {"at": 1.6, "undrain": "n0"}]
-    )
-    assert story(simulation, 0) == [(1, "drain"), (1.2, "fail"), (2.2, "repair"), (2.5, "undrain")]
-    assert simulation.health.drained == {4}
+    dry_run = mellanox(faults=[{"at": 0.5, "drain": "n4"}, {"at": 1.5, "repair": "n0"}, {"at": 1.6, "undrain": "n0"}])
+    assert story(dry_run, 0) == [(1, "drain"), (1.2, "fail"), (2.2, "repair"), (2.5, "undrain")]
+    assert dry_run.health.drained == {4}
 
 
 def test_the_neighbours_of_a_dead_node_wait_for_it(write):
@@ -148,14 +146,14 @@ def test_spread_keeps_within_the_limit_and_never_takes_two_neighbours(write, siz
         for at, count in ((1, 8), (data.draw(st.sampled_from([1.1, 1.5, 2.4, 9])), data.draw(st.sampled_from([4, 6]))))
     ]
     keys = {"size": size, "k": k, "nodes": nodes, "changes": changes, "max_unavailable": limit}
-    simulation = Simulation.of_run(*write.specs(write.policy(nics="eth1"), **keys))
-    for health in accumulate(simulation.faults, Health.after, initial=Health()):
+    dry_run = DryRun.of_run(*write.specs(write.policy(nics="eth1"), **keys))
+    for health in accumulate(dry_run.faults, Health.after, initial=Health()):
         down = health.dead | health.drained
         assert len(down) <= limit
         assert not any((node + 1) % size in down for node in down)
     assert health == Health()
     last = changes[1]["apply"]["spec"]["numVfs"]
-    assert [(s.sync_status, s.announced) for s in simulation.reconciler.nodes] == [("Succeeded", {"rdma": last})] * size
+    assert [(s.sync_status, s.announced) for s in dry_run.reconciler.nodes] == [("Succeeded", {"rdma": last})] * size
 
 
 @settings(max_examples=40)
@@ -168,6 +166,6 @@ def test_whatever_strikes_meanwhile_every_node_ends_in_sync_once_all_is_repaired
     faults += [{"at": 7, "repair": every}, {"at": 7, "undrain": every}]
     old, new = (write.policy(nics="eth1", numVfs=count) for count in (4, 8))
     nodes = {"n0-n2": {"cards": [write.card(vendor="15b3")]}}
-    simulation = Simulation.of_run(*write.specs(old, change=new, size=5, nodes=nodes, faults=faults, max_unavailable=2))
-    assert simulation.health == Health()
-    assert [(s.sync_status, s.announced) for s in simulation.reconciler.nodes] == [("Succeeded", {"rdma": 8})] * 5
+    dry_run = DryRun.of_run(*write.specs(old, change=new, size=5, nodes=nodes, faults=faults, max_unavailable=2))
+    assert dry_run.health == Health()
+    assert [(s.sync_status, s.announced) for s in dry_run.reconciler.nodes] == [("Succeeded", {"rdma": 8})] * 5

@@ -41,7 +41,7 @@ class Launched:
             with suppress(OSError):
                 for task in Path(f"/proc/{parent}/task").iterdir():
                     for pid in map(int, (task / "children").read_text().split()):
-                        launcher = b"controllers.launcher" in Path(f"/proc/{pid}/cmdline").read_bytes()
+                        launcher = b"controllers.frameworks.launcher" in Path(f"/proc/{pid}/cmdline").read_bytes()
                         found[pid] = "controller" if launcher else Path(f"/proc/{pid}/comm").read_text().strip()
                         parents.append(pid)
         return found

@@ -2,8 +2,8 @@ from dataclasses import astuple
 
 import pytest
 
+from hbdlab.emulator.packet.circuits.recovery import Recoveries
 from hbdlab.emulator.packet.circuits.rings import LiveRing
-from hbdlab.emulator.packet.recovery import Recoveries
 from hbdlab.topologies.faults import Fault
 from hbdlab.topologies.hbd.tracing import GpuRing
 

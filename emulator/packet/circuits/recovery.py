@@ -1,22 +1,23 @@
 """The timeline of each recovery, put together from what the switches, the probes and the job saw."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
+from hbdlab.emulator.control.settling import Settling
 from hbdlab.emulator.events import Recovered
 from hbdlab.emulator.packet.circuits.rings import LiveRing
 from hbdlab.topologies.faults import Fault
 
 _QUIET_S = 0.05
-"""With the groups back and no circuit changed for this long, the controller has finished."""
-_GIVE_UP_S = 0.5
-"""The same, when groups are missing and no more fit."""
-_SILENCE_S = 5.0
-"""The same, when more would fit. The controller may be slow, or restarting."""
+_RESTORED = Settling(_QUIET_S)
+"""With the groups back, the controller has soon finished."""
+_DEGRADED = Settling(quiet_s=0.5, silence_s=5.0)
+"""With groups missing it gets longer, and much longer if it has not acted or more would fit."""
 
 
 @dataclass(eq=False)
-class _Recovery:
+class _TimedRecovery:
     fault: Fault
     at: float
     before: frozenset[LiveRing]
@@ -29,6 +30,10 @@ class _Recovery:
     ended: float | None = None
     """Once the control plane has finished, only the job's return is awaited."""
 
+    @property
+    def last_news(self) -> float:
+        return max([self.last_circuit or self.at, *(live.lit_at for live in self.formed)])
+
 
 class Recoveries:
     """Times are ``time.monotonic()``; ``report`` gets a ``Recovered`` whose ``t`` is too."""
@@ -36,14 +41,13 @@ class Recoveries:
     def __init__(self, report: Callable[[Recovered], None], lag_s: float = 0.0) -> None:
         self._report, self.lag_s = report, lag_s
         """The longest that a switch holds its news back."""
-        self._open: list[_Recovery] = []
-        self.job_running = False
+        self._open: list[_TimedRecovery] = []
 
     @property
     def under_way(self) -> bool:
         return bool(self._open)
 
-    def _active(self) -> list[_Recovery]:
+    def _active(self) -> list[_TimedRecovery]:
         return [recovery for recovery in self._open if recovery.ended is None]
 
     def injected(self, fault: Fault, at: float, before: Sequence[LiveRing], after: Sequence[LiveRing]) -> None:
@@ -54,7 +58,7 @@ class Recoveries:
                 recovery.ended = at
                 recovery.formed = [live for live in recovery.formed if live in before]
         if broken := set(before) - set(after):
-            self._open.append(_Recovery(fault, at, frozenset(before), broken))
+            self._open.append(_TimedRecovery(fault, at, frozenset(before), broken))
 
     def told(self, at: float) -> None:
         """A switch sent the controller a port-status, or connected to it and so described its ports."""
@@ -73,17 +77,17 @@ class Recoveries:
             recovery.touched |= recovery.before.intersection(broken)
             recovery.formed = [live for live in recovery.formed if live not in broken] + formed
 
-    def review(self, now: float, groups: Sequence[LiveRing], capacity: Callable[[], int]) -> None:
+    def review(self, now: float, groups: Sequence[LiveRing], capacity: Callable[[], int], job_running: bool) -> None:
         """Report those that are over."""
         for recovery in self._active():
             restored = len(groups) >= len(recovery.before)
             recovery.all_that_fit = restored or len(groups) >= capacity()
-            acted = recovery.all_that_fit and recovery.last_circuit is not None
-            patience = _QUIET_S if restored else _GIVE_UP_S if acted else _SILENCE_S + self.lag_s
-            if now - max([recovery.last_circuit or recovery.at, *(live.lit_at for live in recovery.formed)]) > patience:
+            settling = _RESTORED if restored else replace(_DEGRADED, silence_s=_DEGRADED.silence_s + self.lag_s)
+            complete = restored or (recovery.all_that_fit and recovery.last_circuit is not None)
+            if settling.is_over(now - recovery.last_news, partial(bool, complete)):
                 recovery.ended = now
         for recovery in list(self._open):
-            awaited = self.job_running and any(live.resumed_at is None and live in groups for live in recovery.formed)
+            awaited = job_running and any(live.resumed_at is None and live in groups for live in recovery.formed)
             if recovery.ended is not None and now - recovery.at > _QUIET_S and not awaited:
                 self._finish(recovery)
 
@@ -92,15 +96,22 @@ class Recoveries:
         for recovery in list(self._open):
             self._finish(recovery)
 
-    def _finish(self, recovery: _Recovery) -> None:
+    def _finish(self, recovery: _TimedRecovery) -> None:
         self._open.remove(recovery)
         lit = max((live.lit_at for live in recovery.formed), default=None)
         resumed = max((live.resumed_at for live in recovery.formed if live.resumed_at), default=None)
-        times = recovery.detected, recovery.last_circuit, lit, resumed
-        detect, rewire, outage, resume = (_ms(recovery.at, time) for time in times)
-        switching = _ms(recovery.first_flow_mod, recovery.last_circuit)
-        touched = len(recovery.touched)
-        self._report(Recovered(recovery.at, str(recovery.fault), detect, rewire, outage, resume, touched, switching))
+        self._report(
+            Recovered(
+                recovery.at,
+                str(recovery.fault),
+                detect_ms=_ms(recovery.at, recovery.detected),
+                rewire_ms=_ms(recovery.at, recovery.last_circuit),
+                outage_ms=_ms(recovery.at, lit),
+                resume_ms=_ms(recovery.at, resumed),
+                groups_touched=len(recovery.touched),
+                switching_ms=_ms(recovery.first_flow_mod, recovery.last_circuit),
+            )
+        )
 
 
 def _ms(start: float | None, end: float | None) -> float | None:

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from hbdlab.emulator.nics.hardware import CAPABLE
-from hbdlab.emulator.nics.reconciler import Reconciler, Step, run_through
+from hbdlab.emulator.nics.reconciler import NodeStep, Reconciler, run_through
 from hbdlab.emulator.nics.spec import NicsSpec
 from hbdlab.emulator.nics.state import for_the_job
 from hbdlab.emulator.spec import RunSpec
@@ -48,7 +48,7 @@ def troubles(reconciler: Reconciler, spec: RunSpec, nics: NicsSpec) -> list[str]
     return lines if len(lines) <= 12 else [*lines[:10], f"and {len(lines) - 10:,} more nodes have such trouble"]
 
 
-class Tally:
+class Impact:
     """Times count from the first step."""
 
     def __init__(self, spec: RunSpec, nics: NicsSpec) -> None:
@@ -62,7 +62,7 @@ class Tally:
         self._shortages: list[float] = []
         self._last_drain = self._last_return = 0.0
 
-    def step_begun(self, t: float, step: Step) -> None:
+    def step_begun(self, t: float, step: NodeStep) -> None:
         self._begun[step.node, step.action] += 1
         self._begun[step.node, "force"] += step.forced
         if step.action == "drain":
@@ -79,7 +79,7 @@ class Tally:
         self._longest_run = max(self._longest_run, longest_run(self._spec.cluster, down), key=len)
 
     def groups_changed(self, t: float, groups: int) -> None:
-        if groups < self._spec.demand.groups:
+        if groups < self._spec.job.demand.groups:
             self._short_since = t if self._short_since is None else self._short_since
         elif self._short_since is not None:
             self._shortages.append(t - self._short_since)

@@ -14,6 +14,7 @@ from hbdlab.emulator.packet.sandbox.launch import Send, run_sandboxed
 from hbdlab.emulator.spec import RunSpec
 
 if TYPE_CHECKING:
+    from hbdlab.emulator.packet.hbd import LabHbd
     from hbdlab.emulator.packet.lab import Lab
 
 _Value = TypeVar("_Value")
@@ -36,11 +37,15 @@ def measure_sizes(spec: RunSpec, sizes: Sequence[int], options: LabOptions) -> d
 # Mininet and the rest of the lab are imported only in the sandbox.
 
 
-def _in_a_lab(spec: RunSpec, options: LabOptions, work: Callable[[Lab], Awaitable[_Value]], send: Send) -> _Value:
+def _in_a_lab(
+    spec: RunSpec, options: LabOptions, work: Callable[[Lab[LabHbd]], Awaitable[_Value]], send: Send
+) -> _Value:
+    from hbdlab.emulator.packet.circuits.optical_ring import OpticalRing
     from hbdlab.emulator.packet.lab import Lab
 
     try:
-        return Lab(spec, options, send).run(work)
+        lab = Lab(spec, options, OpticalRing, send)
+        return lab.run(partial(work, lab))
     except OSError as error:
         if error.errno not in (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC, errno.EAGAIN, errno.ENOBUFS):
             raise
@@ -48,13 +53,13 @@ def _in_a_lab(spec: RunSpec, options: LabOptions, work: Callable[[Lab], Awaitabl
         raise MachineError(f"the lab ran out of {cause}; free some, or use fewer nodes or --engine flow") from None
 
 
-async def _job(lab: Lab) -> None:
-    from hbdlab.emulator.packet import experiment
+async def _job(lab: Lab[LabHbd]) -> None:
+    from hbdlab.emulator.packet import training
 
-    await experiment.run_job(lab)
+    await training.run_job(lab)
 
 
-async def _sizes(sizes: Sequence[int], lab: Lab) -> dict[int, list[Steps]]:
-    from hbdlab.emulator.packet import experiment
+async def _sizes(sizes: Sequence[int], lab: Lab[LabHbd]) -> dict[int, list[Steps]]:
+    from hbdlab.emulator.packet import training
 
-    return await experiment.measure_sizes(sizes, lab)
+    return await training.measure_sizes(sizes, lab)

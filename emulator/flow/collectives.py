@@ -1,0 +1,125 @@
+"""The flow engine as the job runner sees it: a clock, and collectives that take simulated time."""
+
+import math
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from hbdlab.core.arrays import Floats
+from hbdlab.emulator.events import Traffic
+from hbdlab.emulator.flow.clock import Clock
+from hbdlab.emulator.flow.dcn import FluidDcn
+from hbdlab.emulator.flow.dp import DpRings, SimulatedDp, dp_rings
+from hbdlab.emulator.flow.tp import SimulatedTp
+from hbdlab.emulator.job.engine import Running
+from hbdlab.emulator.job.groups import JobGroups
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.emulator.workloads.graph import Collective
+from hbdlab.topologies.nodes import Group
+
+
+class _Mark(NamedTuple):
+    at: float
+    actions_run: int
+    sent: Floats
+    carried: Floats
+
+
+class FlowCollectives:
+    def __init__(self, spec: RunSpec, groups: JobGroups, clock: Clock, dcn: FluidDcn) -> None:
+        self._spec, self._groups, self._clock, self._dcn = spec, groups, clock, dcn
+        self._tp: list[SimulatedTp] = []
+        self._dp: list[SimulatedDp] = []
+        self._shares: Mapping[Group, float] = {}
+        self._dp_rings: DpRings | None = None
+        self._dp_rings_stale = True
+        self._sent = np.zeros(3)
+        """What the collectives that have ended sent, in the order of the fields of ``Traffic``."""
+        groups.listeners.append(self._groups_changed)
+        dcn.route_listeners.append(self._routes_changed)
+
+    @property
+    def now(self) -> float:
+        return self._clock.now
+
+    def start(self, collective: Collective, groups: Collection[Group]) -> Running:
+        if collective.role == "dp":
+            self._dp.append(SimulatedDp(self._current_dp_rings(), collective.size_bytes, self._clock))
+            return self._dp[-1]
+        self._tp.append(SimulatedTp(self._spec, collective, groups, self._clock))
+        for group, share in self._shares.items():
+            self._tp[-1].set_share(group, share)
+        return self._tp[-1]
+
+    async def wait(self, until: float = math.inf) -> bool:
+        self._count_the_ended()
+        ends = [run.ends for run in self._tp] + [run.ends for run in self._dp]
+        moved = self._clock.wait(min([until, *ends]))
+        for run in self._dp:
+            run.time_passed()
+        return moved
+
+    def mark(self) -> None:
+        self._count_the_ended()
+        self._mark = _Mark(self.now, self._clock.actions_run, self._sent.copy(), self._clock.network.carried.copy())
+
+    def repeat(self, most: int) -> int:
+        clock, network, mark = self._clock, self._clock.network, self._mark
+        if clock.actions_run != mark.actions_run or not network.idle:
+            return 0
+        self._count_the_ended()
+        seconds = clock.now - mark.at
+        room_s = clock.next_action - clock.now
+        copies = most if most * seconds <= room_s else math.floor(room_s / seconds)
+        self._sent += copies * (self._sent - mark.sent)
+        network.carried += copies * (network.carried - mark.carried)
+        network.advance(min(clock.now + copies * seconds, clock.next_action))
+        return copies
+
+    def set_shares(self, shares: Mapping[Group, float]) -> None:
+        """``shares`` holds, for each group on a slowed fibre, what is left of its rate."""
+        for run in self._tp:
+            for group in shares.keys() | self._shares.keys():
+                run.set_share(group, shares.get(group, 1.0))
+        self._shares = shares
+
+    def dp_alone_s(self, collective: Collective) -> float | None:
+        """What a DP collective would take if it began now, without letting time pass. None if there is no DP ring."""
+        if not (rings := self._current_dp_rings()):
+            return None
+        network = self._clock.network
+        transfer = network.start(rings.paths, rings.bus_factors * collective.size_bytes)
+        seconds = network.next_end() - network.now + rings.latency_s
+        network.cancel(transfer)
+        return seconds
+
+    def traffic(self) -> Traffic:
+        """DP's bytes count once it has ended."""
+        self._count_the_ended()
+        hbd, dp, across_tors = self._sent.tolist()
+        hbd += sum(run.sent_bytes() for run in self._tp)
+        return Traffic(self.now, round(hbd), round(dp), round(across_tors))
+
+    def _count_the_ended(self) -> None:
+        for tp in [run for run in self._tp if run.done]:
+            self._tp.remove(tp)
+            self._sent[0] += tp.sent_bytes()
+        for dp in [run for run in self._dp if run.done]:
+            self._dp.remove(dp)
+            self._sent[1:] += dp.sent_bytes, dp.bytes_across_tors
+
+    def _groups_changed(self, broken: Collection[Group], formed: Collection[Group]) -> None:
+        self._dp_rings_stale = True
+
+    def _routes_changed(self) -> None:
+        self._dp_rings_stale = True
+        for run in self._dp:
+            if not run.done and (rings := self._current_dp_rings()):
+                run.reroute(rings)
+
+    def _current_dp_rings(self) -> DpRings | None:
+        if self._dp_rings_stale:
+            self._dp_rings = dp_rings(self._spec, self._groups, self._dcn)
+            self._dp_rings_stale = False
+        return self._dp_rings

@@ -1,0 +1,34 @@
+"""What the flow engine refuses, before anything starts."""
+
+from hbdlab.core.errors import InputError
+from hbdlab.emulator.spec import ControllerSpec, RunSpec
+
+MAX_GPUS = 1 << 21
+MAX_CABLES = 1 << 21
+MAX_NODES_WITH_A_PROCESS = 256
+"""With a real controller, every node's switch holds a TCP connection to it."""
+
+
+def check_flow(spec: RunSpec) -> None:
+    hbd = spec.cluster.hbd
+    if (gpus := hbd.nodes * hbd.gpus_per_node) > MAX_GPUS:
+        raise InputError(
+            f"cluster.nodes: {gpus:,} GPUs are above the flow engine's limit of {MAX_GPUS:,}; "
+            f"use at most {MAX_GPUS // hbd.gpus_per_node:,} nodes"
+        )
+    if (cables := spec.cluster.dcn.link_count) > MAX_CABLES:
+        raise InputError(
+            f"cluster.uplinks: the Fat-Tree would have {cables:,} links, above the flow engine's limit of "
+            f"{MAX_CABLES:,}; use fewer uplinks, or more nodes_per_tor or tors_per_pod"
+        )
+    if needs_a_controller_process(spec) and hbd.nodes > MAX_NODES_WITH_A_PROCESS:
+        what = "a disconnect fault" if spec.controller == ControllerSpec() else "a controller process"
+        raise InputError(
+            f"cluster.nodes: with {what} the flow engine's limit is {MAX_NODES_WITH_A_PROCESS} nodes, "
+            f"not {hbd.nodes:,}; use fewer nodes, or run without it"
+        )
+
+
+def needs_a_controller_process(spec: RunSpec) -> bool:
+    """What the built-in app makes of a lost channel depends on all that it has and has not heard."""
+    return spec.controller != ControllerSpec() or any(fault.kind == "disconnect" for fault in spec.faults)

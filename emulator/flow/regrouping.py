@@ -1,0 +1,195 @@
+"""Groups that break and form again, in simulated time.
+
+A fault breaks the groups that it hits at once. The planner hears of it after the detection time, and takes down the
+groups that it moves. After the switching time the new groups exist.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from hbdlab.emulator.events import Emit, Recovered
+from hbdlab.emulator.flow.clock import Clock
+from hbdlab.emulator.flow.collectives import FlowCollectives
+from hbdlab.emulator.flow.planners import Planner
+from hbdlab.emulator.job.groups import JobGroups
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.health import Health
+from hbdlab.topologies.nodes import Fibre, Group
+
+RESTART_S = 1.0
+"""How long a restarted controller is away."""
+
+
+@dataclass(frozen=True)
+class _News:
+    """A fault on its way to the planner."""
+
+    struck: float
+    arrives: float
+    fault: Fault
+    broken: set[Group]
+    groups_before: int
+
+
+@dataclass(eq=False)
+class _SimulatedRecovery:
+    """It ends when as many groups exist as before, or when the planner has nothing more to do."""
+
+    news: _News
+    detected: float
+    touched: set[Group]
+    relit: bool = False
+
+
+class Regrouping:
+    def __init__(
+        self,
+        spec: RunSpec,
+        clock: Clock,
+        planner: Planner,
+        groups: JobGroups,
+        collectives: FlowCollectives,
+        resumes_at: Callable[[], float | None],
+        emit: Emit,
+    ) -> None:
+        """``resumes_at`` says when the job would run on a group that formed now."""
+        self._spec, self._clock, self._planner = spec, clock, planner
+        self._groups, self._collectives, self._resumes_at, self._emit = groups, collectives, resumes_at, emit
+        self._health, self._damage = Health(), Damage()
+        self._lit_groups: set[Group] = set()
+        """The groups whose circuits are set. A cut or a drain leaves them set."""
+        self._lit_group_of: dict[int, Group] = {}
+        self._whole_groups: set[Group] = set()
+        self._ready_at: dict[Group, float] = {}
+        """The groups that are being switched."""
+        self._plans_switching = 0
+        self._news: deque[_News] = deque()
+        self._recoveries: list[_SimulatedRecovery] = []
+        self._lags: dict[int, float] = {}
+        self._controller_back_at = 0.0
+
+    def start(self) -> None:
+        """Light the first groups, before time begins."""
+        self._light(self._planner.plan(0.0, []))
+        self._update_the_job()
+
+    def strike(self, fault: Fault, health: Health) -> None:
+        now = self._clock.now
+        self._health, self._damage = health, health.damage(self._spec.cluster)
+        if fault.kind == "restart":
+            self._controller_back_at = now + RESTART_S
+        elif fault.kind == "lag":
+            self._lags.update(dict.fromkeys(fault.nodes, fault.value))
+        elif fault.kind == "fail":
+            self._forget_circuits(set(fault.nodes))
+        groups_before = len(self._groups)
+        broken = self._update_the_job()
+        arrives = now + self._spec.detection_s + self._lag(fault)
+        self._news.append(_News(now, arrives, fault, broken, groups_before))
+        self._clock.at(arrives, self._plan)
+
+    def _forget_circuits(self, dead: set[int]) -> None:
+        self._darken({self._lit_group_of[node] for node in dead if node in self._lit_group_of})
+        self._ready_at = {group: at for group, at in self._ready_at.items() if dead.isdisjoint(group)}
+
+    def _lag(self, fault: Fault) -> float:
+        """The controller hears from the promptest switch that sees the fault."""
+        if not self._lags:
+            return 0.0
+        if fault.kind == "fail":
+            witnesses = set[int]().union(*map(self._spec.cluster.ring.neighbours, fault.nodes))
+        else:
+            witnesses = set(fault.fibre or fault.nodes)
+        return min((self._lags.get(node, 0.0) for node in witnesses - self._health.dead), default=0.0)
+
+    def _take_news(self) -> list[_News]:
+        """All up to the last that has arrived, since the planner takes faults in the order in which they struck."""
+        arrived = [index for index, news in enumerate(self._news) if news.arrives <= self._clock.now]
+        return [self._news.popleft() for _ in range(arrived[-1] + 1)] if arrived else []
+
+    def _plan(self) -> None:
+        now = self._clock.now
+        if now < self._controller_back_at:
+            self._clock.at(self._controller_back_at, self._plan)
+            return
+        if not (heard := self._take_news()):
+            return
+        planned = set(self._planner.plan(now, [news.fault for news in heard]))
+        self._darken(self._lit_groups - planned)
+        ready = now + self._spec.switching_s
+        new = {group for group in planned - self._lit_groups if self._health.dead.isdisjoint(group)}
+        self._ready_at = {group: self._ready_at.get(group, ready) for group in new}
+        moved = self._update_the_job()
+        self._recoveries += [_SimulatedRecovery(news, now, set(news.broken)) for news in heard if news.broken]
+        for recovery in self._recoveries:
+            recovery.touched |= moved
+        self._plans_switching += 1
+        self._clock.at(ready, self._switch)
+
+    def _switch(self) -> None:
+        self._plans_switching -= 1
+        ready = [group for group, at in self._ready_at.items() if at <= self._clock.now]
+        for group in ready:
+            del self._ready_at[group]
+        self._light(ready)
+        self._update_the_job()
+        idle = not self._plans_switching and not self._news
+        for recovery in list(self._recoveries):
+            recovery.relit |= bool(ready)
+            restored = len(self._groups) >= recovery.news.groups_before
+            if restored or idle:
+                self._recoveries.remove(recovery)
+                self._report(recovery, back=restored or recovery.relit)
+
+    def _report(self, recovery: _SimulatedRecovery, *, back: bool) -> None:
+        now, struck = self._clock.now, recovery.news.struck
+
+        def ms(time: float | None) -> float | None:
+            return None if time is None else round((time - struck) * 1e3, 6)
+
+        self._emit(
+            Recovered(
+                struck,
+                str(recovery.news.fault),
+                detect_ms=ms(recovery.detected),
+                rewire_ms=ms(now),
+                outage_ms=ms(now) if back else None,
+                resume_ms=ms(self._resumes_at()) if back else None,
+                groups_touched=len(recovery.touched),
+                switching_ms=self._spec.switching_s * 1e3,
+            )
+        )
+
+    def _light(self, groups: Iterable[Group]) -> None:
+        for group in groups:
+            self._lit_groups.add(group)
+            self._lit_group_of.update(dict.fromkeys(group, group))
+
+    def _darken(self, groups: set[Group]) -> None:
+        self._lit_groups -= groups
+        for group in groups:
+            for node in group:
+                self._lit_group_of.pop(node, None)
+
+    def _update_the_job(self) -> set[Group]:
+        """Give the job the groups that are lit and whole. Returns those that no longer are."""
+        hurt = {*map(self._lit_group_of.get, self._damage.nodes), *map(self._group_on, self._damage.fibres)}
+        before, self._whole_groups = self._whole_groups, self._lit_groups.difference(hurt)
+        broken = before - self._whole_groups
+        self._collectives.set_shares(self._slowed_groups())
+        self._groups.change(self._clock.now, broken, formed=self._whole_groups - before)
+        return broken
+
+    def _slowed_groups(self) -> dict[Group, float]:
+        shares: dict[Group, float] = {}
+        for pair, share in self._health.slow_fibres.items():
+            if group := self._group_on(pair):
+                shares[group] = min(share, shares.get(group, 1.0))
+        return shares
+
+    def _group_on(self, pair: Fibre) -> Group | None:
+        group = self._lit_group_of.get(pair[0])
+        return group if group and pair in self._spec.cluster.hbd.fibres_of(group) else None

@@ -1,0 +1,79 @@
+"""A run in simulated time, with no packets, no root and no Mininet."""
+
+from collections.abc import Collection
+from functools import partial
+from pathlib import Path
+
+from hbdlab.emulator.events import Emit, Started
+from hbdlab.emulator.flow.clock import Clock, run_to_end
+from hbdlab.emulator.flow.collectives import FlowCollectives
+from hbdlab.emulator.flow.dcn import FluidDcn
+from hbdlab.emulator.flow.injector import FlowInjector
+from hbdlab.emulator.flow.limits import needs_a_controller_process
+from hbdlab.emulator.flow.planners import BuiltinPlanner, Planner
+from hbdlab.emulator.flow.regrouping import Regrouping
+from hbdlab.emulator.flow.traffic_log import TrafficLog
+from hbdlab.emulator.job.groups import JobGroups
+from hbdlab.emulator.job.runner import JobRunner
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.nodes import Group
+
+
+def run_flow(spec: RunSpec, emit: Emit, logs: Path) -> None:
+    """Run the job and its faults. Raises ExperimentError if the job cannot finish."""
+    if not needs_a_controller_process(spec):
+        Simulation(spec, BuiltinPlanner(spec, emit), emit).run()
+        return
+    from hbdlab.emulator.control.rig import MemoryRig
+    from hbdlab.emulator.flow.process_planner import ProcessPlanner
+
+    with MemoryRig(spec.cluster, spec.job.demand, spec.controller, logs) as rig:
+        Simulation(spec, ProcessPlanner(rig, emit), emit).run()
+
+
+class Simulation:
+    """The parts of the flow engine, joined. Only the planner knows whether there is a controller."""
+
+    def __init__(self, spec: RunSpec, planner: Planner, emit: Emit) -> None:
+        self._spec, self.emit = spec, emit
+        self._extensions = [each.create(spec, "flow") for each in spec.extensions]
+        self.scheduler = clock = Clock()
+        self.dcn = FluidDcn(clock.network, spec.cluster, spec.dcn_bps, spec.job.demand.seed)
+        self.groups = JobGroups(spec.job, emit)
+        self.collectives = FlowCollectives(spec, self.groups, clock, self.dcn)
+        self._traffic = TrafficLog(spec.job.steps, self.collectives, self.dcn, emit)
+        self._runner = JobRunner(spec.job, self.groups, self.collectives, emit, [*self._extensions, self._traffic])
+        self._regrouping = Regrouping(
+            spec, clock, planner, self.groups, self.collectives, self._runner.resumes_at, emit
+        )
+        self.injector = FlowInjector(
+            clock, self.dcn, spec.convergence_s, self._regrouping.strike, self._extensions, emit
+        )
+
+    def run(self) -> None:
+        clock = self.scheduler
+        self._regrouping.start()
+        for extension in self._extensions:
+            run_to_end(extension.start(self))
+            run_to_end(extension.rehearse(self.collectives))
+            clock.start_task(extension.run())
+        for fault in self._spec.faults:
+            clock.at(fault.at_s, partial(self._inject, fault))
+        self.groups.listeners.append(self._groups_changed)
+        self.emit(Started(0.0))
+        try:
+            run_to_end(self._runner.run())
+            clock.run_out()
+        finally:
+            for extension in self._extensions:
+                extension.finish()
+            if self._runner.steps_done < self._spec.job.steps:
+                self._traffic.log_loads()
+
+    def _inject(self, fault: Fault) -> None:
+        run_to_end(self.injector.inject(fault))
+
+    def _groups_changed(self, broken: Collection[Group], formed: Collection[Group]) -> None:
+        if self._runner.communicating:
+            self._traffic.log_traffic()

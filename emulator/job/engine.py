@@ -1,0 +1,65 @@
+"""All that the job runner asks of an engine."""
+
+import math
+from collections.abc import Collection
+from typing import NamedTuple, Protocol
+
+from hbdlab.emulator.workloads.graph import Collective
+from hbdlab.topologies.nodes import Group
+
+
+class StepError(Exception):
+    """The step under way cannot end. The message goes on from "step 3", as in "has no data"."""
+
+
+class Timing(NamedTuple):
+    """How a collective went in one group, in several that fared alike, or across all of them."""
+
+    seconds: float
+    alike: int = 1
+    """The groups that it stands for."""
+    wrong: int = 0
+    """Elements whose value was not the expected one."""
+    wire_s: float | None = None
+    """What ``seconds`` would be if only the links set the pace. None if the engine cannot tell."""
+
+
+class Running(Protocol):
+    """A collective that has been started on some groups."""
+
+    @property
+    def done(self) -> bool: ...
+
+    @property
+    def retried(self) -> bool:
+        """Whether the engine had to begin it again, though no group broke."""
+
+    def abort(self, groups: Collection[Group]) -> None:
+        """Give it up in those of these groups that it has. A DP collective can only be given up whole."""
+
+    def timings(self) -> list[Timing]:
+        """Once it is done, and without the groups that it was given up in."""
+
+
+class Engine(Protocol):
+    @property
+    def now(self) -> float:
+        """Seconds, from any zero."""
+
+    def start(self, collective: Collective, groups: Collection[Group]) -> Running:
+        """Returns at once. Any number of collectives may be under way, one of each role on a GPU."""
+
+    async def wait(self, until: float = math.inf) -> bool:
+        """Until a collective ends, the groups change or that time comes; it may return sooner.
+
+        False means that nothing will ever happen again.
+        """
+
+    def mark(self) -> None:
+        """Note this moment for ``repeat``."""
+
+    def repeat(self, most: int) -> int:
+        """Skip ahead as if all since the mark happened again, up to ``most`` times. Returns how often it did.
+
+        Only a simulation can, and only while nothing else would have happened.
+        """

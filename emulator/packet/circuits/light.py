@@ -1,0 +1,42 @@
+"""Loss of light, as interfaces that go down."""
+
+from collections.abc import Collection
+
+from hbdlab.emulator.packet.network.devices import port_index
+from hbdlab.emulator.packet.network.netlink import Netlink, set_link
+from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.health import Health
+
+SwitchPort = tuple[int, int]
+"""A node, and a port of its switch."""
+
+
+class PortLights:
+    """Only one end of a lane is taken down. The other end loses its carrier, as a transceiver loses light."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._ring, self._dcn = cluster.ring, cluster.dcn
+        self._kernel = Netlink()
+        self._dark = {(node, port) for node in range(self._ring.nodes) for port in self._ring.ports(node)}
+
+    def messages(self, health: Health, dying: Collection[int] = ()) -> list[bytes]:
+        """What brings the switches' ports in line with ``health``. It is apart from ``send``, which is timed.
+
+        The GPU ports of ``dying`` nodes are left for a later call: nobody sees them, and they are the slowest to take
+        down.
+        """
+        ring = self._ring
+        dark = {(node, port) for node in health.dead for port in ring.ports(node)}
+        dark |= {(node, port) for node in health.without_ranks(self._dcn) for port in ring.gpu_at}
+        dark |= {end for pair in health.cut for end in ring.lane_ends(pair)[:2]}
+        dark -= {(node, port) for node in dying for port in ring.gpu_at} - self._dark
+        changed, self._dark = dark ^ self._dark, dark
+        return [set_link(port_index(*end), end not in dark) for end in sorted(changed, key=self._urgency)]
+
+    def send(self, messages: list[bytes]) -> None:
+        self._kernel.send(messages)
+
+    def _urgency(self, end: SwitchPort) -> tuple[bool, bool, SwitchPort]:
+        """GPU ports go first, and then one lane of every fibre, so that every neighbour hears early."""
+        _, port = end
+        return port not in self._ring.gpu_at, port % 2 == 0, end

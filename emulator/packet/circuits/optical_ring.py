@@ -1,0 +1,200 @@
+"""The K-Hop Ring as the lab's HBD."""
+
+import asyncio
+import json
+import subprocess
+import time
+from collections.abc import Collection, Sequence
+from functools import partial
+from pathlib import Path
+
+from hbdlab.core.errors import ExperimentError, HbdlabError
+from hbdlab.emulator.control.process import ControllerProcess
+from hbdlab.emulator.control.settling import Settling, groups_that_fit
+from hbdlab.emulator.events import OpenFlowMessage, SectionFigures
+from hbdlab.emulator.job.groups import JobGroups
+from hbdlab.emulator.packet.circuits.agent_process import CircuitsSet, Logged, serve_switches
+from hbdlab.emulator.packet.circuits.cabling import cable_ring
+from hbdlab.emulator.packet.circuits.light import PortLights
+from hbdlab.emulator.packet.circuits.ovs import start_open_vswitch
+from hbdlab.emulator.packet.circuits.probes import probe_header
+from hbdlab.emulator.packet.circuits.recovery import Recoveries
+from hbdlab.emulator.packet.circuits.rings import LiveRing, Rings
+from hbdlab.emulator.packet.hbd import LabHbd
+from hbdlab.emulator.packet.journal import Journal
+from hbdlab.emulator.packet.network import devices
+from hbdlab.emulator.packet.network.topo import ClusterTopo
+from hbdlab.emulator.packet.options import LabOptions
+from hbdlab.emulator.packet.sandbox.children import Channel, spawn
+from hbdlab.emulator.packet.scheduler import LabScheduler
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.health import Health
+from hbdlab.topologies.nodes import Group, Link, node_name
+from hbdlab.topologies.wiring import wiring_document
+
+_TICK_S = 0.02
+_AT_THE_START = Settling(quiet_s=0.0, silence_s=1.0)
+"""With fewer groups than the job asks for and no change for a second, the job starts on those."""
+_AFTER_A_FAULT = Settling(quiet_s=0.3)
+"""A repair breaks no group, and yet the controller may answer it."""
+
+
+class OpticalRing(LabHbd):
+    def __init__(
+        self, spec: RunSpec, options: LabOptions, groups: JobGroups, scheduler: LabScheduler, journal: Journal
+    ) -> None:
+        super().__init__(spec, options, groups, scheduler, journal)
+        self._ring = spec.cluster.ring
+        devices.SWITCH_SOCKETS.mkdir()
+        wiring = Path("/run/wiring.json")
+        wiring.write_text(json.dumps(wiring_document(spec.cluster, spec.job.demand)))
+        log = options.logs / "controller.log"
+        self.controller = ControllerProcess(spec.controller, wiring, devices.OPENFLOW_PORT, log)
+        self.controller.start()
+        self._agent_socket = spawn("hbd-agent", partial(serve_switches, self._ring, options.datapath))
+        probe_header()
+        self._lights = PortLights(spec.cluster)
+        self._daemons: list[subprocess.Popen[bytes]] = []
+        longest_lag_s = max((fault.value for fault in spec.faults if fault.kind == "lag"), default=0.0)
+        self.recoveries = Recoveries(journal.emit, longest_lag_s)
+        self.last_switched = 0.0
+        """When a living switch last changed a circuit."""
+        self._struck_at = 0.0
+        self._health, self._damage = Health(), Damage()
+        self._connected: set[int] = set()
+        self._live: dict[Group, LiveRing] = {}
+
+    def cable(self, topo: ClusterTopo) -> None:
+        cable_ring(topo, self._ring)
+
+    def bring_up(self) -> None:
+        self._lights.send(self._lights.messages(self._health))
+
+    def start(self) -> None:
+        datapath: str = self._options.datapath
+        if datapath == "ovs":
+            datapath, self._daemons = start_open_vswitch(self._ring, self._options.logs)
+        self._journal.emit(SectionFigures(time.monotonic(), "lab", {"datapath": datapath}))
+        lost = ExperimentError("the switches' agent ended unexpectedly, so no circuit can change any more")
+        self._agent = Channel(self._agent_socket, self._hear, partial(self._scheduler.fail, lost))
+        self.tell_switch("the ports exist")
+        self.rings = Rings(self._ring, self._spec.job.demand.tp, self._rings_changed)
+        self._scheduler.closing.callback(self.recoveries.flush)
+        self._scheduler.closing.callback(self.rings.close)
+        self._scheduler.start_service(self._watch())
+
+    def links(self, group: Group) -> Sequence[Link]:
+        return self._live[group].ring.links
+
+    def resumed(self, group: Group, at: float) -> None:
+        live = self._live[group]
+        live.resumed_at = live.resumed_at or at
+
+    def tell_switch(self, *command: object) -> None:
+        """A method of the switches' agent, and its arguments."""
+        self._agent.send(command)
+
+    async def first_groups(self) -> None:
+        wanted, patience_s = self._spec.job.demand.groups, self._options.patience_s
+        began = time.monotonic()
+        while not (self._groups and _AT_THE_START.is_over(self.still_s(began), lambda: len(self._groups) >= wanted)):
+            if time.monotonic() - began > patience_s:
+                did = "formed no TP group" if self._connected else "accepted no switch's connection"
+                stack = "" if self.controller_has_every_switch() else self.controller.stack()
+                cure = "so no all-reduce can run; try it with hbdlab check"
+                raise ExperimentError(f"the controller {did} in {patience_s:.0f} s, {cure}\n{stack}".strip())
+            await asyncio.sleep(0.005)
+        if len(self._groups) < wanted:
+            self._journal.warn(f"the controller formed {len(self._groups)} of the job's {wanted} TP groups")
+
+    def settled(self) -> bool:
+        """A controller that never rests is waited for only so long."""
+        if self.recoveries.under_way:
+            return False
+        if time.monotonic() - self._struck_at > self._options.patience_s / 2 + self.recoveries.lag_s:
+            return True
+        return _AFTER_A_FAULT.is_over(self.still_s(), lambda: len(self._groups) >= self._groups_that_fit())
+
+    def still_s(self, since: float = 0.0) -> float:
+        """For how long no fault has struck and no circuit has changed, counting from ``since`` at the earliest."""
+        return time.monotonic() - max(since, self._struck_at, self.last_switched)
+
+    def controller_has_every_switch(self) -> bool:
+        return len(self._connected | self._health.dead | self._health.disconnected) == self._ring.nodes
+
+    def strike(self, fault: Fault | None, health: Health, dying: Collection[int]) -> float:
+        before, self._health = self._health, health
+        self._damage = health.damage(self._spec.cluster)
+        light = self._lights.messages(health, dying)
+        began = time.monotonic()
+        for node in health.dead - before.dead:
+            self.tell_switch("power", node, False)
+        self._lights.send(light)
+        for node in before.dead - health.dead:
+            self.tell_switch("power", node, True)
+        if fault:
+            self._struck_at = began
+            self._strike_the_control_plane(fault)
+        return began
+
+    def regroup(self, fault: Fault, struck_at: float) -> None:
+        before = self.rings.groups
+        self.recoveries.injected(fault, struck_at, before, [live for live in before if live.survives(self._damage)])
+        self.rings.damaged(self._damage)
+
+    def controller_failed(self, failure: str) -> None:
+        raise ExperimentError(failure)
+
+    def _strike_the_control_plane(self, fault: Fault) -> None:
+        if fault.kind == "restart":
+            self.controller.restart()
+        for node in fault.nodes:
+            if fault.kind in ("disconnect", "reconnect"):
+                self.tell_switch("channel", node, fault.kind == "reconnect")
+            elif fault.kind == "lag":
+                self.tell_switch("lag", node, fault.value)
+            elif fault.kind == "duplicate":
+                self.tell_switch("duplicate", node)
+
+    def _groups_that_fit(self) -> int:
+        return groups_that_fit(self._spec.cluster, self._spec.job.demand, self._damage)
+
+    def _rings_changed(self, broken: list[LiveRing], formed: list[LiveRing]) -> None:
+        self._live = {live.nodes: live for live in self.rings.groups}
+        self.recoveries.rings_changed(broken, formed)
+        self._groups.change(time.monotonic(), [live.nodes for live in broken], [live.nodes for live in formed])
+
+    def _hear(self, news: list[CircuitsSet | Logged | HbdlabError]) -> None:
+        circuits = {}
+        for item in news:
+            if isinstance(item, CircuitsSet):
+                circuits[item.node] = item.circuits
+                if item.node not in self._health.dead:
+                    self.last_switched = item.set
+                    self.recoveries.switched(item.received, item.set)
+            elif isinstance(item, Logged):
+                self._log(item)
+            else:
+                self._scheduler.fail(item)
+        if circuits:
+            self.rings.switched(circuits)
+
+    def _log(self, message: Logged) -> None:
+        self._journal.emit(OpenFlowMessage(message.at, node_name(message.node), message.type, message.detail))
+        if message.type in ("port-status", "connected"):
+            self.recoveries.told(message.at)
+        if message.type == "connected":
+            self._connected.add(message.node)
+        elif message.type == "disconnected":
+            self._connected.discard(message.node)
+
+    async def _watch(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK_S)
+            if failure := self.controller.failure():
+                self.controller_failed(failure)
+            if any(daemon.poll() is not None for daemon in self._daemons):
+                raise ExperimentError(f"Open vSwitch ended unexpectedly; see its logs in {self._options.logs}")
+            self.recoveries.review(time.monotonic(), self.rings.groups, self._groups_that_fit, self._groups.at_work)

@@ -1,0 +1,163 @@
+"""The packet lab as the job runner sees it: the real clock, and collectives that real ranks carry out.
+
+Each collective also says what time its links needed, since a run is valid only if they, and not the host, set the pace.
+"""
+
+import math
+from collections.abc import Callable, Collection
+from functools import partial
+
+from hbdlab.emulator.job.engine import Running, StepError, Timing
+from hbdlab.emulator.packet.communicator import RETRY_S, Communicator, CommunicatorRun
+from hbdlab.emulator.packet.hbd import LabHbd
+from hbdlab.emulator.packet.lab import Lab
+from hbdlab.emulator.packet.network.counters import since
+from hbdlab.emulator.packet.ranks.lanes import dp_lanes, tp_lanes
+from hbdlab.emulator.workloads.collectives import sending_s, stages
+from hbdlab.emulator.workloads.graph import Collective
+from hbdlab.topologies.nodes import Group
+
+_POLL_S = 0.05
+_MOST_RETRIES = 100
+"""Of one collective, beyond those that the routes' convergence explains."""
+_MOST_LINKS = 6
+"""From one GPU to another, through the core."""
+
+
+class _RealCollective:
+    """What TP and DP share."""
+
+    def __init__(self, lab: Lab[LabHbd], collective: Collective) -> None:
+        self._lab, self._collective = lab, collective
+        self._changes = None if lab.scheduler.busy else lab.injector.changes
+        self.retried = False
+
+    @property
+    def _steady(self) -> bool:
+        """A broken ring starts again, but a change of rates or routes falls in the middle of what is timed."""
+        return self._changes == self._lab.injector.changes
+
+    def _check(self, run: CommunicatorRun) -> None:
+        self.retried |= bool(run.failures)
+        if len(run.failures) > _MOST_RETRIES + self._lab.spec.convergence_s / RETRY_S:
+            raise StepError(f"keeps failing ({run.failures[-1]})")
+
+
+class _RealTp(_RealCollective):
+    def __init__(self, lab: Lab[LabHbd], collective: Collective, communicators: dict[Group, Communicator]) -> None:
+        super().__init__(lab, collective)
+        self._runs = {
+            group: CommunicatorRun(lab.ranks, communicator, collective, partial(self._changed, group))
+            for group, communicator in communicators.items()
+        }
+        self._timings: dict[Group, Timing] = {}
+
+    @property
+    def done(self) -> bool:
+        for run in self._runs.values():
+            self._check(run)
+        return len(self._timings) == len(self._runs)
+
+    def abort(self, groups: Collection[Group]) -> None:
+        for group in groups:
+            self._timings.pop(group, None)
+            if run := self._runs.pop(group, None):
+                run.abort()
+
+    def timings(self) -> list[Timing]:
+        return list(self._timings.values())
+
+    def _changed(self, group: Group) -> None:
+        run = self._runs[group]
+        if connected_at := run.rings[0].running_since:
+            self._lab.hbd.resumed(group, connected_at)
+        if run.done:
+            self._timings[group] = Timing(run.seconds, wrong=run.wrong, wire_s=self._wire_s(group))
+        self._lab.scheduler.wake()
+
+    def _wire_s(self, group: Group) -> float | None:
+        spec, kind, ranks = self._lab.spec, self._collective.kind, self._lab.spec.job.demand.tp
+        if not self._steady and any(fault.kind == "slow" and fault.fibre for fault in spec.faults):
+            return None
+        slow = self._lab.injector.health.slow_fibres
+        share = min((slow.get(pair, 1.0) for pair in spec.cluster.hbd.fibres_of(group)), default=1.0)
+        on_the_way_s = stages(kind, ranks) * spec.hop_latency_s
+        return sending_s(kind, ranks, self._collective.size_bytes, spec.hbd_bps * share) + on_the_way_s
+
+
+class _RealDp(_RealCollective):
+    def __init__(self, lab: Lab[LabHbd], collective: Collective, communicator: Communicator) -> None:
+        super().__init__(lab, collective)
+        self._timing = None if communicator.rings else Timing(0.0, wire_s=0.0)
+        self._counted = lab.counters.dcn() if communicator.rings else {}
+        self._run = CommunicatorRun(lab.ranks, communicator, collective, self._changed)
+
+    @property
+    def done(self) -> bool:
+        self._check(self._run)
+        return self._timing is not None
+
+    def abort(self, groups: Collection[Group]) -> None:
+        self._run.abort()
+
+    def timings(self) -> list[Timing]:
+        return [self._timing] if self._timing else []
+
+    def _changed(self) -> None:
+        if self._run.done:
+            self._timing = Timing(self._run.seconds, wrong=self._run.wrong, wire_s=self._wire_s())
+        self._lab.scheduler.wake()
+
+    def _wire_s(self) -> float | None:
+        """From the bytes counted on the busiest link. Latency may explain more, up to that of the longest paths."""
+        if not self._steady or self._run.failures:
+            return None
+        lab = self._lab
+        busiest_s = lab.network.wire_time_s(since(self._counted, lab.counters.dcn()))
+        ranks = max(len(ring.members) for ring in self._run.rings)
+        most_latency_s = stages("all-reduce", ranks) * _MOST_LINKS * lab.spec.hop_latency_s
+        return busiest_s + min(max(self._run.seconds - busiest_s, 0.0), most_latency_s)
+
+
+class PacketCollectives:
+    def __init__(self, lab: Lab[LabHbd], repair_pending: Callable[[], bool]) -> None:
+        """``repair_pending`` says whether anything is still to come that could bring a group back."""
+        self._lab, self._repair_pending = lab, repair_pending
+        self._tp: dict[Group, Communicator] = {}
+        self._dp: Communicator | None = None
+        lab.groups.listeners.append(self._groups_changed)
+
+    @property
+    def now(self) -> float:
+        return self._lab.scheduler.now
+
+    def start(self, collective: Collective, groups: Collection[Group]) -> Running:
+        lab = self._lab
+        if collective.role == "tp":
+            for group in set(groups) - self._tp.keys():
+                self._tp[group] = Communicator([tp_lanes(lab.hbd.links(group))])
+            return _RealTp(lab, collective, {group: self._tp[group] for group in sorted(groups)})
+        if self._dp is None:
+            self._dp = Communicator(dp_lanes(lab.spec.cluster, groups, lab.spec.job.demand.dp, lab.network.dp_endpoint))
+        return _RealDp(lab, collective, self._dp)
+
+    async def wait(self, until: float = math.inf) -> bool:
+        if until == math.inf and not self._lab.groups:
+            if not self._repair_pending():
+                return False
+            until = self.now + _POLL_S
+        await self._lab.scheduler.until_woken(until)
+        return True
+
+    def mark(self) -> None:
+        pass
+
+    def repeat(self, most: int) -> int:
+        """Real time cannot be skipped."""
+        return 0
+
+    def _groups_changed(self, broken: Collection[Group], formed: Collection[Group]) -> None:
+        for group in broken:
+            self._tp.pop(group, None)
+        self._dp = None
+        self._lab.scheduler.wake()

@@ -1,0 +1,66 @@
+"""What the packet lab asks of an HBD. Whether there is a controller is the HBD's own affair."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+
+from hbdlab.emulator.job.groups import JobGroups
+from hbdlab.emulator.packet.journal import Journal
+from hbdlab.emulator.packet.network.topo import ClusterTopo
+from hbdlab.emulator.packet.options import LabOptions
+from hbdlab.emulator.packet.scheduler import LabScheduler
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.health import Health
+from hbdlab.topologies.nodes import Group, Link
+
+
+class LabHbd(ABC):
+    """It is made before any thread starts, so it may fork. It keeps ``groups`` up to date.
+
+    The hooks that have a body here are for an HBD that takes time to regroup.
+    """
+
+    def __init__(
+        self, spec: RunSpec, options: LabOptions, groups: JobGroups, scheduler: LabScheduler, journal: Journal
+    ) -> None:
+        self._spec, self._options = spec, options
+        self._groups, self._scheduler, self._journal = groups, scheduler, journal
+
+    @abstractmethod
+    def cable(self, topo: ClusterTopo) -> None:
+        """Join both HBD ports of every GPU to something."""
+
+    @abstractmethod
+    def links(self, group: Group) -> Sequence[Link]:
+        """The ring of GPUs in a group that exists, link by link."""
+
+    @abstractmethod
+    async def first_groups(self) -> None:
+        """Returns when the job has the groups that it will start on."""
+
+    @abstractmethod
+    def strike(self, fault: Fault | None, health: Health, dying: Collection[int]) -> float:
+        """Bring the hardware into this state, and return the moment at which that began.
+
+        What nobody can see of the ``dying`` nodes may be left for a later call, which has no fault.
+        """
+
+    @abstractmethod
+    def regroup(self, fault: Fault, struck_at: float) -> None:
+        """The fault has struck and has been logged. Break the groups that it hit."""
+
+    def bring_up(self) -> None:
+        """The interfaces exist, and the hosts are configured next."""
+        return
+
+    def start(self) -> None:
+        """The lab's loop runs."""
+        return
+
+    def resumed(self, group: Group, at: float) -> None:
+        """Every rank of a new group was connected and working at this time."""
+        return
+
+    def settled(self) -> bool:
+        """Whether the groups will stay as they are until the next fault."""
+        return True

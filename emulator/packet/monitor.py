@@ -1,0 +1,84 @@
+"""Watches a job on real packets: it logs the counters, and ends a run that cannot go on."""
+
+import asyncio
+import time
+from collections.abc import Collection
+from dataclasses import replace
+
+from hbdlab.core.errors import ExperimentError
+from hbdlab.emulator.events import Traffic
+from hbdlab.emulator.job.runner import JobRunner
+from hbdlab.emulator.packet.hbd import LabHbd
+from hbdlab.emulator.packet.lab import Lab
+from hbdlab.emulator.packet.network.devices import MTU
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.nodes import Group
+
+_SAMPLE_S = 0.05
+_SAMPLE_S_PER_GPU = 0.002
+"""Keeps the reading of counters to a few percent of one core."""
+_STALL_S = 20.0
+_MOST_NEEDLESS_BREAKS = 20
+"""Of one step, for each group."""
+_EXPLAINED_S = 1.0
+"""A break this soon after a fault is not needless."""
+
+
+class Monitor:
+    def __init__(self, lab: Lab[LabHbd], runner: JobRunner) -> None:
+        self._lab, self._runner = lab, runner
+        self._stall_s = _longest_stall_s(lab.spec)
+        self._traffic: Traffic | None = None
+        self._moved_at = time.monotonic()
+        self._breaks_in_step = 0
+        self._needless_breaks = 0
+
+    def start(self) -> None:
+        self._lab.groups.listeners.append(self._count_breaks)
+        self._lab.scheduler.start_service(self._sample())
+        self._lab.scheduler.closing.callback(self._log_last_sample)
+
+    async def _sample(self) -> None:
+        lab, loads = self._lab, None
+        interval_s = max(_SAMPLE_S, _SAMPLE_S_PER_GPU * len(lab.spec.cluster.hbd.gpus()))
+        while True:
+            await asyncio.sleep(interval_s)
+            if lab.injector.timing_a_recovery:
+                continue
+            traffic, links = lab.counters.sample(time.monotonic())
+            lab.emit(traffic)
+            if links.bytes != loads:
+                lab.emit(links)
+            loads = links.bytes
+            self._check_progress(traffic)
+
+    def _log_last_sample(self) -> None:
+        for event in self._lab.counters.sample(time.monotonic()):
+            self._lab.emit(event)
+
+    def _check_progress(self, traffic: Traffic) -> None:
+        before, self._traffic = self._traffic, replace(traffic, t=0)
+        should_move = self._runner.communicating and self._lab.groups
+        if self._traffic != before or not should_move:
+            self._moved_at = traffic.t
+        elif (stalled_s := traffic.t - self._moved_at) > self._stall_s:
+            raise self._error(f"is stuck: no byte has moved for {stalled_s:.0f} s")
+
+    def _count_breaks(self, broken: Collection[Group], formed: Collection[Group]) -> None:
+        if self._breaks_in_step != self._runner.steps_done:
+            self._breaks_in_step, self._needless_breaks = self._runner.steps_done, 0
+        if self._runner.communicating and time.monotonic() - self._lab.injector.last_at > _EXPLAINED_S:
+            self._needless_breaks += len(broken)
+        if self._needless_breaks > _MOST_NEEDLESS_BREAKS * self._lab.spec.job.demand.groups:
+            cause = "the controller keeps breaking healthy rings; try it with hbdlab check"
+            self._lab.scheduler.fail(self._error(f"cannot finish: {cause}"))
+
+    def _error(self, what: str) -> ExperimentError:
+        return ExperimentError(f"step {self._runner.steps_done + 1} {what}")
+
+
+def _longest_stall_s(spec: RunSpec) -> float:
+    """For how long no byte may move: through a convergence, the job's patience and TCP's slowest timeouts."""
+    slowest_share = min((fault.value for fault in spec.faults if fault.kind == "slow"), default=1.0)
+    frame_s = MTU * 8 / (min(spec.hbd_bps, spec.dcn_bps) * min(1.0, slowest_share))
+    return _STALL_S + 2 * spec.convergence_s + 100 * frame_s + spec.job.patience_s

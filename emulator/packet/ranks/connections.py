@@ -1,0 +1,99 @@
+"""A rank's TCP connections to its neighbours in one role."""
+
+import errno
+import os
+import select
+import socket
+import struct
+from contextlib import suppress
+
+from hbdlab.emulator.packet.ranks.orders import Lane, Order
+from hbdlab.emulator.packet.ranks.waits import Waiting, Waits
+from hbdlab.emulator.workloads.graph import Role
+from hbdlab.topologies.dcn.routes import DP_PORT
+
+_PORTS = {"tp": 5001, "dp": DP_PORT}
+_LOW_DELAY = 0x10
+_FIRST_SOURCE_PORT, _SOURCE_PORTS = 10000, 20000
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.001, 0.05
+
+
+def _tcp_socket(device: str) -> socket.socket:
+    made = socket.socket(socket.AF_INET, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, device.encode())
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    made.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # Closing discards what is unsent, so an abandoned collective does not hold up the next one.
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    return made
+
+
+class Connections:
+    def __init__(self, role: Role, waits: Waits) -> None:
+        self._role, self._waits = role, waits
+        self._listeners: dict[str, tuple[int, socket.socket]] = {}
+        """By device, with the device's index."""
+        self.outgoing: list[socket.socket] = []
+        self.incoming: list[socket.socket] = []
+        """Both have a socket for each lane."""
+        self.epoch: int | None = None
+        """None unless all are connected."""
+
+    def close(self) -> None:
+        for end in (*self.outgoing, *self.incoming):
+            end.close()
+        self.outgoing, self.incoming, self.epoch = [], [], None
+
+    def connect(self, order: Order) -> Waiting:
+        self.close()
+        # The source port tells this epoch's connections from stale ones. ECMP does not hash it.
+        source_port = _FIRST_SOURCE_PORT + order.epoch % _SOURCE_PORTS
+        listeners = [self.listener(lane.receive_device) for lane in order.lanes]
+        for lane in order.lanes:
+            yield from self._dial(lane, source_port)
+        for lane, listener in zip(order.lanes, listeners, strict=True):
+            yield from self._accept(listener, (lane.previous_address, source_port))
+        self.epoch = order.epoch
+
+    def listener(self, device: str) -> socket.socket:
+        index = socket.if_nametoindex(device)
+        if device in self._listeners:
+            known_index, known = self._listeners[device]
+            if known_index == index:
+                return known
+            known.close()  # the device was made again
+        listener = _tcp_socket(device)
+        listener.bind(("", _PORTS[self._role]))
+        listener.listen()
+        self._listeners[device] = index, listener
+        return listener
+
+    def _dial(self, lane: Lane, source_port: int) -> Waiting:
+        pause_s = _FIRST_PAUSE_S
+        while True:
+            end = _tcp_socket(lane.send_device)
+            self.outgoing.append(end)
+            end.bind(("", source_port))
+            error = end.connect_ex((lane.next_address, _PORTS[self._role]))
+            if error == errno.EINPROGRESS:
+                yield from self._waits.until_ready(self._role, end, select.POLLOUT)
+                error = end.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+            if not error:
+                return
+            if error != errno.ECONNREFUSED:
+                raise OSError(error, os.strerror(error))
+            self.outgoing.pop().close()  # the next rank is not listening yet
+            yield from self._waits.sleep(self._role, pause_s)
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+
+    def _accept(self, listener: socket.socket, expected: tuple[str, int]) -> Waiting:
+        while True:
+            yield from self._waits.until_ready(self._role, listener, select.POLLIN)
+            with suppress(BlockingIOError, ConnectionAbortedError):
+                end, peer = listener.accept()
+                if peer == expected:
+                    end.setblocking(False)
+                    end.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, _LOW_DELAY)  # it sends only ACKs
+                    self.incoming.append(end)
+                    return
+                end.close()

@@ -1,0 +1,71 @@
+"""What runs in the lab: the job with its faults, or the table of message sizes."""
+
+import asyncio
+from collections.abc import Sequence
+
+from hbdlab.core.errors import ExperimentError
+from hbdlab.emulator.events import Steps
+from hbdlab.emulator.job.runner import JobRunner, run_once
+from hbdlab.emulator.packet.collectives import PacketCollectives
+from hbdlab.emulator.packet.hbd import LabHbd
+from hbdlab.emulator.packet.lab import Lab
+from hbdlab.emulator.packet.monitor import Monitor
+from hbdlab.emulator.workloads.graph import Role
+
+_WARM_UP_S = 120
+_SIZE_S, _SIZE_REPEATS = 0.3, 20
+
+
+async def run_job(lab: Lab[LabHbd]) -> None:
+    """Returns when the steps are done, and the faults have struck and been dealt with."""
+    beside_the_job: list[asyncio.Task[None]] = []
+
+    def at_rest() -> bool:
+        return all(task.done() for task in beside_the_job) and not lab.scheduler.busy and lab.hbd.settled()
+
+    engine = PacketCollectives(lab, repair_pending=lambda: runner.awaits_a_group or not at_rest())
+    runner = JobRunner(lab.spec.job, lab.groups, engine, lab.emit, lab.extensions)
+    await lab.hbd.first_groups()
+    await _warm_up(lab, engine, ["tp", "dp"] if lab.spec.job.demand.dp > 1 else ["tp"])
+    for extension in lab.extensions:
+        await extension.rehearse(engine)
+    lab.counters.reset()
+    lab.journal.begin()
+    Monitor(lab, runner).start()
+    beside_the_job.append(asyncio.create_task(_inject_on_time(lab)))
+    beside_the_job.extend(asyncio.create_task(extension.run()) for extension in lab.extensions)
+    await asyncio.gather(runner.run(), *beside_the_job)
+    while not at_rest():
+        await asyncio.sleep(0.01)
+
+
+async def measure_sizes(sizes: Sequence[int], lab: Lab[LabHbd]) -> dict[int, list[Steps]]:
+    """TP alone at each size, repeated while that is quick."""
+    engine = PacketCollectives(lab, repair_pending=lambda: False)
+    await lab.hbd.first_groups()
+    await _warm_up(lab, engine, ["tp"])
+    measured: dict[int, list[Steps]] = {}
+    for size in sizes:
+        workload = lab.spec.job.workload.alone("tp", size_bytes=size)
+        steps = measured[size] = [await run_once(workload, lab.groups, engine)]
+        while len(steps) < _SIZE_REPEATS and steps[-1].t - steps[0].began < _SIZE_S:
+            steps.append(await run_once(workload, lab.groups, engine))
+    return measured
+
+
+async def _warm_up(lab: Lab[LabHbd], engine: PacketCollectives, roles: Sequence[Role]) -> None:
+    """Make the connections and page the buffers in, untimed, as nccl-tests does. It sends one element."""
+    workload = lab.spec.job.workload
+    lab.ranks.room_bytes = max((each.size_bytes for role in roles for each in workload.collectives(role)), default=0)
+    try:
+        await asyncio.wait_for(run_once(workload.alone(*roles, size_bytes=4), lab.groups, engine), _WARM_UP_S)
+    except TimeoutError:
+        raise ExperimentError(
+            f"the ranks could not exchange one element in {_WARM_UP_S} s; run hbdlab doctor"
+        ) from None
+
+
+async def _inject_on_time(lab: Lab[LabHbd]) -> None:
+    for fault in lab.spec.faults:
+        await lab.scheduler.sleep_until((lab.scheduler.started_at or 0.0) + fault.at_s)
+        await lab.injector.inject(fault)
