@@ -1,17 +1,22 @@
 """The event log: everything that an engine reports. The result, the plots and the report are all read from it.
 
 ``t`` is seconds since the first step began, and is negative before that. Events may be logged slightly out of order.
+
+An event stays typed until ``line_of`` writes it as a line of events.jsonl, and ``event_of`` makes it typed again.
 """
 
+import json
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar
 
 from hbdlab.topologies.faults import Fault
 from hbdlab.topologies.nodes import Group, node_name
 
-Record = dict[str, Any]
-"""An event as one line of events.jsonl: its fields, and its ``event`` name."""
+EventRecord = dict[str, Any]
+"""An event as plain data, for the log and for a user's ``watch``: its ``event`` name, and its fields."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +24,7 @@ class Event:
     event: ClassVar[str]
     t: float
 
-    def record(self) -> Record:
+    def record(self) -> EventRecord:
         return {"event": self.event} | vars(self)
 
 
@@ -43,7 +48,11 @@ class RingsChanged(Event):
 
     @classmethod
     def of(cls, t: float, broken: Iterable[Group], formed: Iterable[Group]) -> "RingsChanged":
-        return cls(t, *([list(map(node_name, group)) for group in groups] for groups in (broken, formed)))
+        return cls(t, _names(broken), _names(formed))
+
+
+def _names(groups: Iterable[Group]) -> list[list[str]]:
+    return [list(map(node_name, group)) for group in groups]
 
 
 @dataclass(frozen=True)
@@ -154,3 +163,44 @@ class Noted(Event):
     event = "note"
     section: str
     message: str
+
+
+def line_of(event: Event) -> str:
+    """The event's line in events.jsonl."""
+    return json.dumps(event.record(), separators=(",", ":")) + "\n"
+
+
+def event_of(line: str) -> Event | None:
+    """The event on a line of events.jsonl. Raises ValueError if the line is damaged.
+
+    A later hbdlab may log more. So an unknown event gives None, and an unknown field is passed over.
+    """
+    try:
+        fields = _DECODER.decode(line)
+        check = _checks().get(fields["event"])
+    except (KeyError, TypeError, RecursionError) as error:
+        raise ValueError("not an event") from error
+    if check is None:
+        return None
+    event = check(fields)
+    if isinstance(event, LinkLoads) and any(len(both_ways) != 2 for both_ways in event.bytes.values()):
+        raise ValueError("a link has two directions")
+    return event
+
+
+@cache
+def _checks() -> dict[str, Callable[[object], Event]]:
+    """By an event's name, what checks its fields and builds it."""
+    from pydantic import TypeAdapter  # slow to import, and the processes that only emit events do without it
+
+    return {kind.event: TypeAdapter(kind).validate_python for kind in Event.__subclasses__()}
+
+
+def _finite(text: str) -> float:
+    value = float(text)
+    if not math.isfinite(value):
+        raise ValueError(f"{text} is not a finite number")
+    return value
+
+
+_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)

@@ -3,10 +3,9 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from statistics import median
 from typing import Any, NamedTuple
 
-from hbdlab.experiments.report.saved import SavedRun
+from hbdlab.experiments.result.model import RunResult
 
 ABSENT = "\N{EN DASH}"
 _DECIMAL = ("", "k", "M", "G", "T", "P", "E")
@@ -18,7 +17,7 @@ _UNITS = {
 _SPELLINGS = {word.lower(): word for word in ("TP", "DP", "GPU", "GPUs", "NIC", "NICs", "VF", "VFs", "ToR", "DCN")}
 
 
-class Figure(NamedTuple):
+class HeadlineFigure(NamedTuple):
     label: str
     value: float | None
     unit: str = ""
@@ -38,6 +37,7 @@ def quantity(value: float | None, unit: str = "") -> str:
     if unit not in _UNITS:
         return f"{value:,}" if isinstance(value, int) else _number(value)
     scales = _UNITS[unit]
+    # 999.5 and above would be rounded to 1,000 of the smaller unit.
     fitting = [name for name, scale in scales.items() if scale * 0.9995 <= (abs(value) or 1)]
     name = fitting[-1] if fitting else next(iter(scales))
     return f"{_number(value / scales[name])} {name}"
@@ -55,10 +55,10 @@ def unit_of(key: str) -> str:
 
 def title_of(key: str) -> str:
     """A key as a heading. The values under it carry their own units of time and rate."""
-    stem = key[: -len(unit) - 1] if (unit := unit_of(key)) in ("s", "ms", "bps") and key != unit else key
-    words = " ".join(
-        _SPELLINGS.get(word.lower(), word.lower()) for word in re.split(r"[._]|(?<=[a-z])(?=[A-Z][a-z])", stem)
-    )
+    unit = unit_of(key)
+    stem = key.removesuffix(f"_{unit}").removesuffix(f".{unit}") if unit in ("s", "ms", "bps") else key
+    parts = re.split(r"[._]|(?<=[a-z])(?=[A-Z][a-z])", stem)  # at dots, underscores and the humps of camelCase
+    words = " ".join(_SPELLINGS.get(part.lower(), part.lower()) for part in parts)
     return words[:1].upper() + words[1:]
 
 
@@ -88,24 +88,32 @@ def flattened(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
             yield f"{prefix}{key}", value
 
 
-def headline(run: SavedRun) -> list[Figure]:
-    result = dict(flattened(run.result))
-    busbw, ideal = result.get("tp.busbw_bps"), result.get("tp.ideal_bps")
-    sent, crossed = result.get("dp.bytes"), result.get("dp.cross_tor_bytes")
-    recoveries = result.get("recoveries", [])
-    outages = [recovery["outage_ms"] for recovery in recoveries if recovery.get("outage_ms") is not None]
-    asked = {key: quantity(result.get(f"scenario.job.{key}")) for key in ("steps", "groups")}
-    of_ideal = f"{quantity(busbw / ideal, 'share')} of {quantity(ideal, 'bps')}" if busbw and ideal else "not measured"
-    healed = f"{len(outages):,} of {len(recoveries):,} recovered" if recoveries else "no fault hit a group"
-    healed = f"median; {healed}" if len(outages) > 1 else healed
-    dp = f"of {quantity(sent, 'bytes')}" if sent else "no DP traffic"
-    goodput = result.get("goodput.share")
-    return [
-        *([] if goodput is None else [Figure("Goodput", goodput, "share", "of the job's GPU time")]),
-        Figure("TP bus bandwidth", busbw or None, "bps", of_ideal),
-        Figure("Outage", median(outages) if outages else None, "ms", healed),
-        Figure("TP groups at the end", len(result.get("groups", [])), "", f"of {asked['groups']}"),
-        Figure("DP bytes across ToRs", (crossed or 0) / sent if sent else None, "share", dp),
-        Figure("Steps done", result.get("steps_done"), "", f"of {asked['steps']}"),
-        Figure("Duration", result.get("duration_s"), "s", "first step to last"),
+def headline(result: RunResult) -> list[HeadlineFigure]:
+    sent = f"of {quantity(result.dp.bytes, 'bytes')}" if result.dp.bytes else "no DP traffic"
+    figures = [
+        _tp_bandwidth(result),
+        _outage(result),
+        HeadlineFigure("TP groups at the end", len(result.groups), "", f"of {quantity(result.groups_asked)}"),
+        HeadlineFigure("DP bytes across ToRs", result.dp.cross_tor_share, "share", sent),
+        HeadlineFigure("Steps done", result.steps_done, "", f"of {quantity(result.steps_asked)}"),
+        HeadlineFigure("Duration", result.duration_s, "s", "first step to last"),
     ]
+    if result.goodput:
+        figures.insert(0, HeadlineFigure("Goodput", result.goodput.share, "share", "of the job's GPU time"))
+    return figures
+
+
+def _tp_bandwidth(result: RunResult) -> HeadlineFigure:
+    tp = result.tp
+    remark = "not measured"
+    if tp.busbw_bps and tp.ideal_bps:
+        remark = f"{quantity(tp.busbw_bps / tp.ideal_bps, 'share')} of {quantity(tp.ideal_bps, 'bps')}"
+    return HeadlineFigure("TP bus bandwidth", tp.busbw_bps or None, "bps", remark)
+
+
+def _outage(result: RunResult) -> HeadlineFigure:
+    recovered = len(result.recoveries) - result.unrecovered
+    remark = f"{recovered:,} of {len(result.recoveries):,} recovered" if result.recoveries else "no fault hit a group"
+    if recovered > 1:
+        remark = f"median; {remark}"
+    return HeadlineFigure("Outage", result.recovery_median("outage_ms"), "ms", remark)

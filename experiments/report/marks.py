@@ -1,9 +1,10 @@
 """What each fault changes in the drawing: a mark on a node, a fibre, a switch or an uplink."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any, cast
 
-from hbdlab.emulator.events import Record
+from hbdlab.emulator.events import Injected
 from hbdlab.topologies.cluster import Cluster
 from hbdlab.topologies.faults import Fault
 from hbdlab.topologies.health import Health
@@ -14,25 +15,25 @@ Marks = dict[str, str | float | None]
 part has left, or None once it is well."""
 
 
-def marks_of_faults(cluster: Cluster, injections: list[Record]) -> Iterator[Marks]:
-    """For each ``fault`` event in turn, the marks that it sets or clears."""
-    health, stranded = Health(), frozenset[int]()
+def marks_of_faults(cluster: Cluster, injections: Iterable[Injected]) -> Iterator[Marks]:
+    """For each fault in turn, the marks that it sets or clears."""
+    health = Health()
+    stranded = frozenset[int]()
     for injection in injections:
         fault = _fault(cluster, injection)
-        health, before = health.after(fault), stranded
-        if (fault.switches or fault.uplink) and fault.kind != "slow":
+        health = health.after(fault)
+        stranded_before = stranded
+        if (fault.switches or fault.uplink) and fault.kind != "slow":  # no other fault changes it, and it is slow
             stranded = health.stranded(cluster.tree)
-        marks: Marks = {
-            node_name(node): _trouble(node, health, stranded) for node in (*fault.nodes, *sorted(before ^ stranded))
-        }
+        nodes = (*fault.nodes, *sorted(stranded_before ^ stranded))
+        marks: Marks = {node_name(node): _trouble(node, health, stranded) for node in nodes}
         for switch in fault.switches:
             marks[switch] = "dead" if switch in health.dead_switches else health.slow_in_the_dcn.get(switch)
-        if link := fault.fibre or fault.uplink:
-            cut = link in health.cut or link in health.cut_uplinks
-            share = (
-                health.slow_fibres.get(fault.fibre) if fault.fibre else health.slow_in_the_dcn.get(fault.uplink or "")
-            )
-            marks["-".join(fault.targets)] = "cut" if cut else share
+        link = "-".join(fault.targets)
+        if fault.fibre:
+            marks[link] = "cut" if fault.fibre in health.cut else health.slow_fibres.get(fault.fibre)
+        elif fault.uplink:
+            marks[link] = "cut" if fault.uplink in health.cut_uplinks else health.slow_in_the_dcn.get(fault.uplink)
         yield marks
 
 
@@ -46,12 +47,14 @@ def _trouble(node: int, health: Health, stranded: frozenset[int]) -> str | None:
     return next((name for name, nodes in worst_first.items() if node in nodes), None)
 
 
-def _fault(cluster: Cluster, injection: Record) -> Fault:
-    at_s, kind, targets, value = (injection[key] for key in ("t", "kind", "targets", "value"))
-    nodes = tuple(cluster.ring.node(name) for name in targets if re.fullmatch(r"n\d+", name))
-    switches = tuple(name for name in targets if name.startswith(("tor", "agg", "core")))
-    if kind in ("cut", "mend", "slow") and len(nodes) == 2:
-        return Fault(at_s, kind, fibre=fibre(*nodes), value=value)
-    if kind in ("cut", "mend", "slow") and len(switches) == 2:
-        return Fault(at_s, kind, uplink=switches, value=value)
-    return Fault(at_s, kind, nodes, switches, value=value)
+def _fault(cluster: Cluster, injection: Injected) -> Fault:
+    """The log names a fault's targets, and their names tell which parts they are."""
+    kind = cast(Any, injection.kind)  # a later hbdlab may know more kinds
+    nodes = tuple(cluster.ring.node(name) for name in injection.targets if re.fullmatch(r"n\d+", name))
+    switches = tuple(name for name in injection.targets if name.startswith(("tor", "agg", "core")))
+    may_be_a_link = kind in ("cut", "mend", "slow")
+    if may_be_a_link and len(nodes) == 2:
+        return Fault(injection.t, kind, fibre=fibre(*nodes), value=injection.value)
+    if may_be_a_link and len(switches) == 2:
+        return Fault(injection.t, kind, uplink=switches, value=injection.value)
+    return Fault(injection.t, kind, nodes, switches, value=injection.value)

@@ -20,7 +20,8 @@ _SCRIPTS = ("dom.js", "replay.js", "ring.js", "overview.js", "tree.js", "through
 def render(runs: Sequence[SavedRun]) -> str:
     style = _source("report.css")
     script = '"use strict";\n' + "\n".join(map(_source, _SCRIPTS))
-    names, flags = _names(runs), summary.flags(runs)
+    names = _names(runs)
+    flags = summary.flags(runs)
     data = json.dumps([_drawn(run, name) for run, name in zip(runs, names, strict=True)], separators=(",", ":"))
     return Template(_source("page.html")).substitute(
         # The browser itself then refuses any other script, and any request.
@@ -28,7 +29,7 @@ def render(runs: Sequence[SavedRun]) -> str:
         title=escape(" against ".join(names)),
         title_flags=escape("".join(f"{flag} \N{MIDDLE DOT} " for flag in flags)),
         flags=join(tag("strong", flag, class_="flag") for flag in flags),
-        version=escape(str(runs[0].result.get("version", ""))),
+        version=escape(runs[0].result.version),
         above=summary.above(runs),
         below=summary.below(runs),
         style=style,
@@ -52,28 +53,32 @@ def _names(runs: Sequence[SavedRun]) -> list[str]:
 
 def _drawn(run: SavedRun, name: str) -> dict[str, Any]:
     """All that the scripts need of a run."""
-    ring, tree, faults = run.cluster.ring, run.cluster.tree, timeline.incidents(run)
+    ring = run.cluster.ring
+    tree = run.cluster.tree
+    incidents = timeline.incidents(run)
     # As on the flow engine itself: it starts a real controller only for one of the user's, or for a lost channel.
-    scripted = run.result.get("controller") == "builtin" and all(fault["kind"] != "disconnect" for fault in faults)
+    lost_a_channel = any(incident.fault.kind == "disconnect" for incident in incidents)
+    real_controller = run.result.engine != "flow" or run.result.controller != "builtin" or lost_a_channel
     return {
         "name": name,
-        "modelledMessages": run.result["engine"] == "flow" and scripted,
-        "engine": run.result["engine"],
+        "modelledMessages": not real_controller,
+        "engine": run.result.engine,
         "ring": {"nodes": ring.nodes, "closed": ring.closed, "hops": sorted(hop for hop in ring.paths if hop > 0)},
         "tree": {"tors": tree.tors, "pods": tree.pods, "torsPerPod": tree.tors_per_pod, "uplinks": tree.uplinks},
-        "faults": [
-            {
-                "t": fault["t"],
-                "name": short(fault["fault"]),
-                "target": next(iter(fault["targets"]), ""),
-                "phases": fault["recovery"]
-                and {kind: fault["recovery"][key] for key, (kind, _) in timeline.PHASES.items()},
-            }
-            for fault in faults
-        ],
-        "moments": [moment.document() for moment in timeline.moments(run, faults)],
+        "faults": [_drawn_fault(incident) for incident in incidents],
+        "moments": [moment.document() for moment in timeline.moments(run, incidents)],
         "throughput": series.throughput(run),
         "groups": series.group_counts(run),
         "links": series.link_loads(run),
         "messages": series.messages(run),
+    }
+
+
+def _drawn_fault(incident: timeline.FaultIncident) -> dict[str, Any]:
+    fault = incident.fault
+    return {
+        "t": fault.t,
+        "name": short(fault.fault),
+        "target": fault.targets[0] if fault.targets else "",
+        "phases": incident.phases_ms() if incident.recovery else None,
     }

@@ -9,10 +9,14 @@ from hbdlab.experiments.report.figures import flattened, in_words, quantity, tit
 
 def section(name: str, content: Mapping[str, Any] | list[Any]) -> Html:
     """Single values make one list, each list of records a table, and sentences a paragraph each."""
-    singles, tables, sentences = [], [], []
+    singles: list[Html] = []
+    tables: list[Html] = []
+    sentences: list[Html] = []
     for key, value in flattened(content if isinstance(content, Mapping) else {"rows": content}):
         if _all_are(value, dict):
-            tables += ["" if key == "rows" else tag("h3", title_of(key)), records(f"{name} {key}", value)]
+            if key != "rows":  # the card's own title names those
+                tables.append(tag("h3", title_of(key)))
+            tables.append(records(f"{name} {key}", value))
         elif _all_are(value, str) and any(" " in text for text in value):
             sentences += [tag("p", text, class_="hint") for text in value]
         elif value != []:

@@ -1,76 +1,142 @@
-"""Throughput, groups, link loads and OpenFlow messages, thinned to what a page can hold."""
+"""Throughput, groups, link loads and OpenFlow messages, streamed from the log and thinned to what a page can hold.
 
-from bisect import bisect_left, bisect_right
-from itertools import accumulate, pairwise
+Traffic and link loads are logged as running totals. So whichever samples are kept, the rates between them are true
+means, and no byte is lost.
+"""
+
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from heapq import merge
+from itertools import chain, groupby, islice, pairwise
 from math import ceil, inf
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-from hbdlab.emulator.events import Record
+from hbdlab.emulator.events import Injected, LinkLoads, OpenFlowMessage, RingsChanged, Steps, Traffic
 from hbdlab.experiments.report.saved import SavedRun
-from hbdlab.experiments.result.summary import median_of
+from hbdlab.experiments.result.log import SomeEvent, in_time_order
 
 CHART_POINTS = 500
+PLOT_POINTS = 4_000
 MAX_LOADS = 200_000
 MAX_MESSAGES = 20_000
 MAX_MESSAGES_PER_FAULT = 400
 LOAD_STEPS = 1_000
+_STALL_STEPS = 1.5
+"""A gap between samples that is this many steps long is a stall."""
+_NO_TRAFFIC = Traffic(0.0, hbd_bytes=0, dp_bytes=0, cross_tor_bytes=0)
+
+_by_time = attrgetter("t")
 
 
-def throughput(run: SavedRun) -> list[list[float]]:
-    """[end, HBD, DP, cross-ToR] for each interval from 0 on, in bits a second.
+class TrafficRates(NamedTuple):
+    """The means of all GPUs together, from the end of the interval before, or from 0."""
 
-    The log holds running totals, so the samples that are kept still average exactly.
-    """
-    keys = ("hbd_bytes", "dp_bytes", "cross_tor_bytes")
-    logged, shortest = _distinct(run.events("traffic")), run.end_s / CHART_POINTS
-    if run.result["engine"] == "flow":
-        logged = _whole_steps(logged, run.events("steps"))
-    samples = [dict.fromkeys(("t", *keys), 0)]
-    for sample in logged:
-        if sample["t"] - samples[-1]["t"] >= shortest:
-            samples.append(sample)
-    if logged and samples[-1] is not logged[-1]:
-        samples[max(1, len(samples) - 1) :] = [logged[-1]]
-    return [
-        [now["t"], *(float(f"{8 * (now[key] - last[key]) / (now['t'] - last['t']):.4g}") for key in keys)]
-        for last, now in pairwise(samples)
-    ]
+    end_s: float
+    hbd_bps: float
+    dp_bps: float
+    cross_tor_bps: float
 
 
-def _whole_steps(totals: list[Record], steps: list[Record]) -> list[Record]:
+def throughput(run: SavedRun) -> list[TrafficRates]:
+    """For the page's chart, to four digits."""
+    totals = _totals(run, Traffic)
+    if run.result.engine == "flow":
+        totals = _at_whole_steps(totals, run)
+    rates = _rates(_spaced(totals, run.log.end_s / CHART_POINTS))
+    return [TrafficRates(end_s, *(float(f"{bps:.4g}") for bps in means)) for end_s, *means in rates]
+
+
+def plotted_throughput(run: SavedRun) -> list[TrafficRates]:
+    """For throughput.png, which shows every sample unless there are more than it has dots for."""
+    return _rates(_thinned(lambda: _totals(run, Traffic), PLOT_POINTS))
+
+
+def _rates(totals: Iterable[Traffic]) -> list[TrafficRates]:
+    rates = []
+    for last, now in pairwise(chain([_NO_TRAFFIC], totals)):
+        seconds = now.t - last.t
+        hbd_bps = 8 * (now.hbd_bytes - last.hbd_bytes) / seconds
+        dp_bps = 8 * (now.dp_bytes - last.dp_bytes) / seconds
+        cross_tor_bps = 8 * (now.cross_tor_bytes - last.cross_tor_bytes) / seconds
+        rates.append(TrafficRates(now.t, hbd_bps, dp_bps, cross_tor_bps))
+    return rates
+
+
+def _totals(run: SavedRun, kind: type[SomeEvent]) -> Iterator[SomeEvent]:
+    """The samples since the first step began, in order, and one for each instant."""
+    samples = (sample for sample in in_time_order(run.stream(kind)) if sample.t > 0)
+    return _last_of_each(samples, _by_time)
+
+
+def _last_of_each(samples: Iterable[SomeEvent], key: Callable[[SomeEvent], float]) -> Iterator[SomeEvent]:
+    for _, alike in groupby(samples, key):
+        for sample in alike:
+            last = sample
+        yield last
+
+
+def _thinned(read: Callable[[], Iterator[SomeEvent]], most: int) -> list[SomeEvent]:
+    """All the samples if there are no more than ``most``, or else the last in each of so many stretches of time."""
+    samples = read()
+    first = list(islice(samples, most + 1))
+    if len(first) <= most:
+        return first
+    end_s = max(sample.t for sample in chain(first, samples))
+    first.clear()
+    return list(_last_of_each(read(), lambda sample: ceil(sample.t / end_s * most)))
+
+
+def _spaced(totals: Iterable[Traffic], shortest_s: float) -> list[Traffic]:
+    """Samples at least ``shortest_s`` apart. The last interval stretches to the last sample."""
+    kept: list[Traffic] = []
+    sample = None
+    for sample in totals:
+        if sample.t - (kept[-1].t if kept else 0) >= shortest_s:
+            kept.append(sample)
+    return [*kept[:-1], sample] if sample else []
+
+
+def _at_whole_steps(totals: Iterable[Traffic], run: SavedRun) -> Iterator[Traffic]:
     """The flow engine logs at steps' ends and at faults. Beside whole steps' averages, part of one is a false spike.
 
     So a sample within a step stays only where it begins or ends a stall.
     """
-    ends, stall_s = {step["t"] for step in steps}, 1.5 * (median_of(steps, "step_s") or 0)
-    times = [0.0, *(sample["t"] for sample in totals), inf]
-    return [
-        sample
-        for sample, before, after in zip(totals, times, times[2:], strict=False)
-        if sample["t"] in ends or max(sample["t"] - before, after - sample["t"]) > stall_s
-    ]
-
-
-def _distinct(samples: list[Record]) -> list[Record]:
-    return list({sample["t"]: sample for sample in samples if sample["t"] > 0}.values())
-
-
-def _thinned(samples: list[Record], most: int) -> list[Record]:
-    """The last of each stretch of time."""
-    if len(samples) <= most:
-        return samples
-    return list({ceil(sample["t"] / samples[-1]["t"] * most): sample for sample in samples}.values())
+    stall_s = _STALL_STEPS * (run.result.step_s or 0)
+    step_ends = (steps.t for steps in in_time_order(run.stream(Steps)))
+    step_end = -inf
+    previous_s = 0.0
+    for sample, following in pairwise(chain(totals, [replace(_NO_TRAFFIC, t=inf)])):
+        while step_end < sample.t:
+            step_end = next(step_ends, inf)
+        longer_gap_s = max(sample.t - previous_s, following.t - sample.t)
+        if sample.t == step_end or longer_gap_s > stall_s:
+            yield sample
+        previous_s = sample.t
 
 
 def group_counts(run: SavedRun) -> list[list[float]]:
     """[end, groups] for each interval from 0 on. Of the changes within one point of the chart, the last counts."""
-    changes = run.events("rings")
-    counts = accumulate(len(change["formed"]) - len(change["broken"]) for change in changes)
-    since = {0: (0.0, 0)}
-    for change, count in zip(changes, counts, strict=True):
-        t = max(0.0, change["t"])
-        since[ceil(t / (run.end_s or 1) * CHART_POINTS)] = t, count
-    return [[end, count] for (_, count), (end, _) in pairwise([*since.values(), (run.end_s, 0)])]
+    end_s = run.log.end_s
+    began_s = {0: 0.0}
+    counts = {0: 0}
+    groups = 0
+    for change in run.events(RingsChanged):
+        groups += len(change.formed) - len(change.broken)
+        t = max(0.0, change.t)
+        point = ceil(t / (end_s or 1) * CHART_POINTS)
+        began_s[point] = t
+        counts[point] = groups
+    ends = [*began_s.values(), end_s][1:]
+    return [[end, count] for end, count in zip(ends, counts.values(), strict=True)]
+
+
+class _SampleSpan(NamedTuple):
+    """Two places in a list of samples."""
+
+    first: int
+    last: int
 
 
 def link_loads(run: SavedRun) -> dict[str, Any]:
@@ -79,61 +145,78 @@ def link_loads(run: SavedRun) -> dict[str, Any]:
     ``after`` picks one of the ``intervals`` for the start and then for each fault. ``peak`` is the highest share of its
     rate that any link carried, and the loads are in thousandths of that.
     """
-    tree, logged = run.cluster.tree, _link_totals(run)
-    if not any(sample["bytes"] for sample in logged):
+    in_the_end = run.log.last_link_loads
+    if not in_the_end or not in_the_end.bytes or in_the_end.t <= 0:
         return {"peak": 0, "steps": LOAD_STEPS, "intervals": [], "after": []}
+    tree = run.cluster.tree
     rates = {"-".join(link): tree.rate_bps(link, run.node_dcn_bps) for link in tree.links()}
-    samples = [{"t": 0, "bytes": {}}, *_thinned(logged, max(1, MAX_LOADS // (4 * len(rates))))]
-    times, edges = [sample["t"] for sample in samples], [0.0, *(fault["t"] for fault in run.events("fault")), inf]
-    spans = [_span(times, edge, edges[bisect_right(edges, edge)]) for edge in edges[:-1]]
-    uses = {span: _use(rates, samples[span[0]], samples[span[1]]) for span in dict.fromkeys(spans)}
+    most_samples = max(1, MAX_LOADS // (4 * len(rates)))
+    samples = [LinkLoads(0, {}), *_thinned(lambda: _link_totals(run), most_samples)]
+    times = [sample.t for sample in samples]
+
+    edges = [0.0, *(fault.t for fault in run.events(Injected)), inf]
+    spans = [_span(times, began, edges[bisect_right(edges, began)]) for began in edges[:-1]]
+    uses = {span: _use(rates, samples[span.first], samples[span.last]) for span in dict.fromkeys(spans)}
     peak = max(map(max, uses.values()))
-    intervals = [
-        {"began": times[first], "end": times[last]}
-        | {"loads": [ceil(round(share / (peak or 1) * LOAD_STEPS, 6)) for share in use]}
-        for (first, last), use in uses.items()
-    ]
+    intervals = []
+    for span, use in uses.items():
+        loads = [ceil(round(share / (peak or 1) * LOAD_STEPS, 6)) for share in use]
+        intervals.append({"began": times[span.first], "end": times[span.last], "loads": loads})
     places = {span: place for place, span in enumerate(uses)}
     return {"peak": peak, "steps": LOAD_STEPS, "intervals": intervals, "after": [places[span] for span in spans]}
 
 
-def _link_totals(run: SavedRun) -> list[Record]:
-    """The packet engine reads the links along with the traffic, and logs them only when they have changed."""
-    logged = _distinct(run.events("links"))
-    if run.result["engine"] != "packet" or not logged:
+def _link_totals(run: SavedRun) -> Iterator[LinkLoads]:
+    logged = _totals(run, LinkLoads)
+    if run.result.engine != "packet":
         return logged
-    times = [sample["t"] for sample in logged]
-    read = sorted({*times, *(sample["t"] for sample in run.events("traffic") if sample["t"] > times[0])})
-    return [{"t": t, "bytes": logged[bisect_right(times, t) - 1]["bytes"]} for t in read]
+    return _last_of_each(_at_every_reading(logged, _totals(run, Traffic)), _by_time)
 
 
-def _span(times: list[float], began: float, end: float) -> tuple[int, int]:
+def _at_every_reading(logged: Iterable[LinkLoads], traffic: Iterable[Traffic]) -> Iterator[LinkLoads]:
+    """The packet engine reads the links along with the traffic, and logs them only when they have changed."""
+    latest = None
+    for sample in merge(logged, traffic, key=_by_time):
+        if isinstance(sample, LinkLoads):
+            latest = sample
+        if latest:
+            yield LinkLoads(sample.t, latest.bytes)
+
+
+def _span(times: list[float], began: float, end: float) -> _SampleSpan:
     """The first and last sample within this time; if it holds fewer than two, the nearest round it."""
-    first, last = bisect_left(times, began), bisect_right(times, end) - 1
+    first = bisect_left(times, began)
+    last = bisect_right(times, end) - 1
     if first < last:
-        return first, last
-    last = min(bisect_left(times, end), len(times) - 1)
-    return min(max(0, bisect_right(times, began) - 1), last - 1), last
+        return _SampleSpan(first, last)
+    before = max(0, bisect_right(times, began) - 1)
+    after = min(bisect_left(times, end), len(times) - 1)
+    return _SampleSpan(min(before, after - 1), after)
 
 
-def _use(rates: dict[str, float], last: Record, now: Record) -> list[float]:
-    seconds, idle = now["t"] - last["t"], (0, 0)
+def _use(rates: dict[str, float], last: LinkLoads, now: LinkLoads) -> list[float]:
+    """The share of its rate that each link carried between two samples, upwards and then downwards."""
+    seconds = now.t - last.t
+    idle = [0, 0]
     return [
         max(0, 8 * (after - before) / seconds / rate)
         for name, rate in rates.items()
-        for before, after in zip(last["bytes"].get(name, idle), now["bytes"].get(name, idle), strict=True)
+        for before, after in zip(last.bytes.get(name, idle), now.bytes.get(name, idle), strict=True)
     ]
 
 
 def messages(run: SavedRun) -> list[dict[str, Any]]:
     """The OpenFlow messages before the first fault, and then after each: their ``count`` and the ``first`` ones."""
-    fault_times = [fault["t"] for fault in run.events("fault")]
-    batches: list[list[Record]] = [[] for _ in range(len(fault_times) + 1)]
-    for message in run.events("openflow"):
-        batches[bisect_right(fault_times, message["t"])].append(message)
-    most = min(MAX_MESSAGES_PER_FAULT, max(4, MAX_MESSAGES // len(batches)))
-    keys = ("t", "node", "type", "detail")
+    fault_times = [fault.t for fault in run.events(Injected)]
+    counts = [0] * (len(fault_times) + 1)
+    earliest: list[list[OpenFlowMessage]] = [[] for _ in counts]
+    most = min(MAX_MESSAGES_PER_FAULT, max(4, MAX_MESSAGES // len(counts)))
+    for message in run.stream(OpenFlowMessage):
+        batch = bisect_right(fault_times, message.t)
+        counts[batch] += 1
+        insort(earliest[batch], message, key=_by_time)
+        del earliest[batch][most:]
     return [
-        {"count": len(batch), "first": [[message[key] for key in keys] for message in batch[:most]]}
-        for batch in batches
+        {"count": count, "first": [[message.t, message.node, message.type, message.detail] for message in first]}
+        for count, first in zip(counts, earliest, strict=True)
     ]

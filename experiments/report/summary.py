@@ -2,16 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from math import isclose
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
 from hbdlab.core.markup import MAX_ROWS, Html, join, table, tag
-from hbdlab.experiments.report.figures import ABSENT, Figure, flattened, headline, in_words, quantity, short, title_of
+from hbdlab.experiments.report.figures import (
+    ABSENT,
+    HeadlineFigure,
+    flattened,
+    headline,
+    in_words,
+    quantity,
+    short,
+    title_of,
+)
 from hbdlab.experiments.report.saved import SavedRun
 from hbdlab.experiments.report.sections import records, section
+from hbdlab.experiments.result.model import RecoveryFigures
 
 LETTERS = "AB"
+_MOST_WARNINGS = 10
 _SHOWN_ELSEWHERE = ("scenario", "tp", "dp", "initial_groups", "groups", "recoveries", "warnings")
 _RECOVERY_COLUMNS = {
     "at_s": "At",
@@ -23,29 +34,43 @@ _RECOVERY_COLUMNS = {
 }
 
 
+class PageAlert(NamedTuple):
+    title: str
+    text: str
+
+
 def above(runs: Sequence[SavedRun]) -> Html:
     """What the runs were, whether to believe them, and how they came out."""
-    lines = [tag("p", _letter(runs, index), _setting(run), class_="setting") for index, run in enumerate(runs)]
-    alerts = [
-        tag("p", _letter(runs, index), tag("strong", f"{title}. "), text, class_=style)
-        for index, run in enumerate(runs)
-        for style, found in (("alert grave", _failings(run)), ("alert", _warnings(run)))
-        for title, text in found
-    ]
-    return join([*lines, *alerts, _tiles(runs[0]) if len(runs) == 1 else _comparison(*runs)])
+    settings = []
+    alerts = []
+    for index, run in enumerate(runs):
+        letter = _letter(runs, index)
+        settings.append(tag("p", letter, _setting(run), class_="setting"))
+        alerts += [_alert(letter, alert, "alert grave") for alert in _failings(run)]
+        alerts += [_alert(letter, alert, "alert") for alert in _warnings(run)]
+    figures = _tiles(runs[0]) if len(runs) == 1 else _comparison(*runs)
+    return join([*settings, *alerts, figures])
 
 
 def flags(runs: Sequence[SavedRun]) -> list[str]:
     """Each run's failings in a word or two, for the places that are always in sight."""
-    letters = [f"{letter}: " if len(runs) > 1 else "" for letter in LETTERS]
-    return [letter + title for letter, run in zip(letters, runs, strict=False) for title, _ in _failings(run)]
+    found = []
+    for letter, run in zip(LETTERS, runs, strict=False):
+        prefix = f"{letter}: " if len(runs) > 1 else ""
+        found += [prefix + alert.title for alert in _failings(run)]
+    return found
 
 
 def below(runs: Sequence[SavedRun]) -> Html:
-    return join(
-        tag("div", *(_card(_letter(runs, index), *part) for part in _details(run, index)), class_="details")
-        for index, run in enumerate(runs)
-    )
+    columns = []
+    for index, run in enumerate(runs):
+        cards = [_card(_letter(runs, index), title, content) for title, content in _details(run, index)]
+        columns.append(tag("div", *cards, class_="details"))
+    return join(columns)
+
+
+def _alert(letter: str, alert: PageAlert, style: str) -> Html:
+    return tag("p", letter, tag("strong", f"{alert.title}. "), alert.text, class_=style)
 
 
 def _letter(runs: Sequence[SavedRun], index: int) -> str:
@@ -57,77 +82,98 @@ def _card(letter: str, title: str, content: Html) -> Html:
 
 
 def _setting(run: SavedRun) -> str:
-    ring, keys = run.cluster.ring, dict(flattened(run.result["scenario"]))
-    datapath, slowdown = dict(flattened(run.result)).get("lab.datapath"), keys.get("slowdown", 1)
+    result = run.result
+    ring = run.cluster.ring
+    job = result.job
     parts = [
-        f"{run.result['engine']} engine" + (f", {datapath} datapath" if datapath else ""),
+        f"{result.engine} engine" + (f", {result.datapath} datapath" if result.datapath else ""),
         f"{ring.nodes:,} nodes \N{MULTIPLICATION SIGN} {ring.gpus_per_node} GPUs, K={ring.k}",
-        f"TP-{keys.get('job.tp')} {keys.get('job.collective', 'all-reduce')}, DP-{keys.get('job.dp', 1)}",
-        f"{keys.get('job.placement')} placement",
-        *([] if (controller := run.result.get("controller", "builtin")) == "builtin" else [f"controller {controller}"]),
-        "full rates" if slowdown == 1 else f"rates slowed {in_words('', slowdown)} times",
+        f"TP-{job.get('tp')} {job.get('collective', 'all-reduce')}, DP-{job.get('dp', 1)}",
+        f"{job.get('placement')} placement",
     ]
+    if result.controller != "builtin":
+        parts.append(f"controller {result.controller}")
+    slowdown = result.scenario.get("slowdown", 1)
+    parts.append("full rates" if slowdown == 1 else f"rates slowed {in_words('', slowdown)} times")
     return " \N{MIDDLE DOT} ".join(parts)
 
 
-def _failings(run: SavedRun) -> Iterator[tuple[str, str]]:
-    result = dict(flattened(run.result))
-    done, asked = result.get("steps_done", 0), result.get("scenario.job.steps", 0)
-    progress = f"{done:,} of {asked:,} steps were done, and the figures cover only those."
-    if result.get("valid") is False:
-        yield "Not valid", "These rates and times are not the modelled network's. Do not quote them."
-    if result.get("status") == "interrupted":
-        yield "Interrupted", progress
-    elif result.get("status") == "failed":
-        reason = result.get("error") or "no reason was recorded"
-        yield "Failed", f"{reason[0].upper()}{reason[1:]}. {progress if done < asked else ''}"
-    elif done < asked:
-        yield "Unfinished", progress
-    if run.unreadable_lines:
-        yield "Damaged log", f"{run.unreadable_lines:,} line(s) of events.jsonl could not be read and are left out."
-    elif (logged := sum(steps["count"] for steps in run.events("steps"))) != done:
-        yield "Damaged log", f"events.jsonl holds {logged:,} steps, and result.json counts {done:,}."
+def _failings(run: SavedRun) -> Iterator[PageAlert]:
+    result = run.result
+    unfinished = result.steps_done < result.steps_asked
+    progress = f"{result.steps_done:,} of {result.steps_asked:,} steps were done, and the figures cover only those."
+    if not result.valid:
+        yield PageAlert("Not valid", "These rates and times are not the modelled network's. Do not quote them.")
+    if result.status == "interrupted":
+        yield PageAlert("Interrupted", progress)
+    elif result.status == "failed":
+        reason = result.error or "no reason was recorded"
+        yield PageAlert("Failed", f"{reason[0].upper()}{reason[1:]}. {progress if unfinished else ''}")
+    elif unfinished:
+        yield PageAlert("Unfinished", progress)
+    if lines := run.log.unreadable_lines:
+        yield PageAlert("Damaged log", f"{lines:,} line(s) of events.jsonl could not be read and are left out.")
+    elif run.log.steps != result.steps_done:
+        counts = f"events.jsonl holds {run.log.steps:,} steps, and result.json counts {result.steps_done:,}."
+        yield PageAlert("Damaged log", counts)
 
 
-def _warnings(run: SavedRun) -> Iterator[tuple[str, str]]:
-    warnings = run.result.get("warnings", [])
-    yield from (("Warning", warning) for warning in warnings[:10])
-    if len(warnings) > 10:
-        yield "Warning", f"result.json has {len(warnings) - 10:,} more."
+def _warnings(run: SavedRun) -> Iterator[PageAlert]:
+    warnings = run.result.warnings
+    for warning in warnings[:_MOST_WARNINGS]:
+        yield PageAlert("Warning", warning)
+    if len(warnings) > _MOST_WARNINGS:
+        yield PageAlert("Warning", f"result.json has {len(warnings) - _MOST_WARNINGS:,} more.")
 
 
 def _tiles(run: SavedRun) -> Html:
     tiles = (
         tag("div", tag("dt", figure.label), tag("dd", str(figure)), tag("dd", figure.remark, class_="hint"))
-        for figure in headline(run)
+        for figure in headline(run.result)
     )
     return tag("dl", *tiles, class_="tiles")
 
 
 def _comparison(one: SavedRun, other: SavedRun) -> Html:
-    figures = []
-    headlines = [{figure.label: figure for figure in headline(run)} for run in (one, other)]
-    for label in max(headlines, key=len):
-        a, b = (found.get(label, Figure(label, None)) for found in headlines)
-        cells = (join([str(figure), " ", tag("span", figure.remark, class_="hint")]) for figure in (a, b))
-        figures.append([label, *cells, _change(a.value, b.value, a.unit)])
-    a_keys, b_keys = (_settings(run) for run in (one, other))
-    differences = [
-        [key, *(in_words("", keys.get(key)) for keys in (a_keys, b_keys))]
-        for key in a_keys | b_keys
-        if a_keys.get(key) != b_keys.get(key)
-    ]
-    differ = table("Settings", ["Key", *LETTERS], differences) if differences else tag("p", "None.", class_="hint")
-    results = table("Results", ["Figure", *LETTERS, "B against A"], figures)
-    return tag("div", _card("", "Results", results), _card("", "Settings that differ", differ), class_="columns")
+    results = _card("", "Results", _results_compared(one, other))
+    settings = _card("", "Settings that differ", _settings_compared(one, other))
+    return tag("div", results, settings, class_="columns")
+
+
+def _results_compared(one: SavedRun, other: SavedRun) -> Html:
+    a_figures = {figure.label: figure for figure in headline(one.result)}
+    b_figures = {figure.label: figure for figure in headline(other.result)}
+    rows = []
+    for label in max(a_figures, b_figures, key=len):  # only one of them may have a goodput
+        a = a_figures.get(label, HeadlineFigure(label, None))
+        b = b_figures.get(label, HeadlineFigure(label, None))
+        rows.append([label, _with_remark(a), _with_remark(b), _change(a.value, b.value, a.unit)])
+    return table("Results", ["Figure", *LETTERS, "B against A"], rows)
+
+
+def _with_remark(figure: HeadlineFigure) -> Html:
+    return join([str(figure), " ", tag("span", figure.remark, class_="hint")])
+
+
+def _settings_compared(one: SavedRun, other: SavedRun) -> Html:
+    a = _settings(one)
+    b = _settings(other)
+    rows = [[key, in_words("", a.get(key)), in_words("", b.get(key))] for key in a | b if a.get(key) != b.get(key)]
+    return table("Settings", ["Key", *LETTERS], rows) if rows else tag("p", "None.", class_="hint")
 
 
 def _settings(run: SavedRun) -> dict[str, Any]:
-    result = dict(flattened(run.result))
-    keys: dict[str, Any] = {key: result.get(key) for key in ("engine", "lab.datapath", "controller", "version")}
-    keys |= flattened(run.result["scenario"])
-    faults = keys.pop("faults", [])
-    return keys | {"faults": [" ".join(f"{key} {in_words('', x)}" for key, x in entry.items()) for entry in faults]}
+    result = run.result
+    settings: dict[str, Any] = {
+        "engine": result.engine,
+        "lab.datapath": result.datapath,
+        "controller": result.controller,
+        "version": result.version,
+    }
+    settings.update(flattened(result.scenario))
+    faults = settings.pop("faults", [])
+    settings["faults"] = [" ".join(f"{key} {in_words('', value)}" for key, value in entry.items()) for entry in faults]
+    return settings
 
 
 def _change(before: float | None, after: float | None, unit: str) -> str:
@@ -146,29 +192,36 @@ def _change(before: float | None, after: float | None, unit: str) -> str:
 
 
 def _details(run: SavedRun, index: int) -> Iterator[tuple[str, Html]]:
-    if recoveries := run.result.get("recoveries"):
-        rows = [_recovery(recovery, index) for recovery in recoveries]
+    """The title and the content of each card."""
+    if run.result.recoveries:
+        rows = [_recovery(recovery, index) for recovery in run.result.recoveries]
         yield "Recoveries", table("Recoveries", ["Fault", *_RECOVERY_COLUMNS.values()], rows)
-    for name, value in run.result.items():
+    # These cards are laid out by the keys of result.json, so that a new part of the result needs no code here.
+    document = run.result.document(unchecked=None)
+    for name, value in document.items():
         in_heading = name == "lab" and isinstance(value, dict) and value.keys() == {"datapath"}
         if name not in _SHOWN_ELSEWHERE and not in_heading and isinstance(value, dict | list) and value:
             yield title_of(name), section(name, value)
-    if phases := [
-        {"phase": key.upper()} | run.result[key] for key in ("tp", "dp") if run.result.get(key, {}).get("bytes")
-    ]:
+    phases = [{"phase": key.upper()} | document[key] for key in ("tp", "dp") if document[key]["bytes"]]
+    if phases:
         yield "Collectives", records("Collectives", phases)
-    scenario = {
-        key: [*value[:MAX_ROWS], f"and {len(value) - MAX_ROWS:,} more, in result.json"]
-        if isinstance(value, list) and len(value) > MAX_ROWS
-        else value
-        for key, value in run.result["scenario"].items()
-    }
-    text = yaml.safe_dump(scenario, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100)
-    yield "Scenario", tag("pre", text, class_="scrolls", tabindex="0")
+    yield "Scenario", _scenario(run.result.scenario)
 
 
-def _recovery(recovery: dict[str, Any], index: int) -> list[str]:
+def _scenario(document: dict[str, Any]) -> Html:
+    shown = dict(document)
+    for key, value in document.items():
+        if isinstance(value, list) and len(value) > MAX_ROWS:
+            shown[key] = [*value[:MAX_ROWS], f"and {len(value) - MAX_ROWS:,} more, in result.json"]
+    text = yaml.safe_dump(shown, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100)
+    return tag("pre", text, class_="scrolls", tabindex="0")
+
+
+def _recovery(recovery: RecoveryFigures, index: int) -> list[str]:
     # Hundreds of these would trap the Tab key, and the keyboard has P and N for the same.
-    place = {"data_run": str(index), "data_at": str(recovery["at_s"]), "tabindex": "-1"}
-    cells = ("never" if recovery.get(key) is None else in_words(key, recovery[key]) for key in _RECOVERY_COLUMNS)
-    return [tag("button", short(recovery["fault"]), type="button", class_="jump", **place), *cells]
+    place = {"data_run": str(index), "data_at": str(recovery.at_s), "tabindex": "-1"}
+    cells: list[str] = [tag("button", short(recovery.fault), type="button", class_="jump", **place)]
+    for key in _RECOVERY_COLUMNS:
+        value = getattr(recovery, key)
+        cells.append("never" if value is None else in_words(key, value))
+    return cells

@@ -7,17 +7,18 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from typing import Any
 
-from hbdlab.emulator.events import Record
+from hbdlab.emulator.events import Injected, Noted, Recovered, RingsChanged, Started, Warned
 from hbdlab.experiments.report.figures import short
 from hbdlab.experiments.report.marks import Marks, marks_of_faults
 from hbdlab.experiments.report.saved import SavedRun
 
-PHASES = {
-    "detect_ms": ("detected", "the controller is told"),
-    "rewire_ms": ("rewired", "the last circuit is set"),
-    "outage_ms": ("restored", "every new circuit carries traffic"),
-    "resume_ms": ("resumed", "the job runs again"),
+_PHASE_TEXTS = {
+    "detected": "the controller is told",
+    "rewired": "the last circuit is set",
+    "restored": "every new circuit carries traffic",
+    "resumed": "the job runs again",
 }
+_ENDINGS = {"interrupted": "the run is interrupted", "failed": "the run fails"}
 _SAME_INSTANT_S = 1e-6
 
 
@@ -36,81 +37,111 @@ class Moment:
         return {key: value for key, value in vars(self).items() if value not in (None, {})}
 
 
-def incidents(run: SavedRun) -> list[Record]:
-    """The run's ``fault`` events, each with its ``recovery`` event, or None if it hit no group."""
-    faults: list[Record] = [injection | {"recovery": None} for injection in run.events("fault")]
-    by_name: dict[str, deque[Record]] = defaultdict(deque)
-    for fault in faults:
-        by_name[fault["fault"]].append(fault)
-    for recovery in run.events("recovery"):
-        alike = by_name[recovery["fault"]]
-        while len(alike) > 1 and abs(alike[1]["t"] - recovery["t"]) < abs(alike[0]["t"] - recovery["t"]):
+@dataclass
+class FaultIncident:
+    fault: Injected
+    recovery: Recovered | None = None
+    """None if the fault hit no group."""
+
+    def phases_ms(self) -> dict[str, float | None]:
+        """How long after the fault each phase of its recovery came; None if it never did."""
+        if not self.recovery:
+            return {}
+        return {
+            "detected": self.recovery.detect_ms,
+            "rewired": self.recovery.rewire_ms,
+            "restored": self.recovery.outage_ms,
+            "resumed": self.recovery.resume_ms,
+        }
+
+    def lasts_until(self, t: float) -> bool:
+        """A recovery lasts until the job resumes, or else until the last phase that it reached."""
+        phases = self.phases_ms()
+        length_ms = phases["resumed"]
+        if length_ms is None:
+            length_ms = max(ms or 0 for ms in phases.values())
+        return t <= self.fault.t + length_ms / 1e3 + _SAME_INSTANT_S
+
+
+def incidents(run: SavedRun) -> list[FaultIncident]:
+    """The run's faults in order of time. A recovery belongs to the fault of its name that is nearest in time."""
+    found = [FaultIncident(fault) for fault in run.events(Injected)]
+    unclaimed: dict[str, deque[FaultIncident]] = defaultdict(deque)
+    for incident in found:
+        unclaimed[incident.fault.fault].append(incident)
+    for recovery in run.events(Recovered):
+        alike = unclaimed[recovery.fault]
+        while len(alike) > 1 and abs(alike[1].fault.t - recovery.t) < abs(alike[0].fault.t - recovery.t):
             alike.popleft()
         if alike:
-            alike.popleft()["recovery"] = recovery
-    return faults
+            alike.popleft().recovery = recovery
+    return found
 
 
-def moments(run: SavedRun, faults: list[Record]) -> list[Moment]:
-    stops = [Moment(0.0, "start", "the first step begins" if run.events("started") else "the job never began")]
-    for index, (fault, marks) in enumerate(zip(faults, marks_of_faults(run.cluster, faults), strict=True)):
-        stops.append(Moment(fault["t"], "fault", short(fault["fault"]), index, marks))
-        for key, (kind, text) in PHASES.items():
-            if (ms := (fault["recovery"] or {}).get(key)) is not None:
-                stops.append(Moment(fault["t"] + ms / 1e3, kind, text, index))
-    stops += [Moment(note["t"], "note", f"{note['section']}: {note['message']}") for note in run.events("note")]
-    stops += [
-        Moment(warning["t"], "warning", warning["message"]) for warning in run.events("warning") if warning["t"] > 0
-    ]
+def moments(run: SavedRun, faults: list[FaultIncident]) -> list[Moment]:
+    stops = [Moment(0.0, "start", "the first step begins" if run.events(Started) else "the job never began")]
+    marks = marks_of_faults(run.cluster, (incident.fault for incident in faults))
+    for index, incident in enumerate(faults):
+        fault = incident.fault
+        stops.append(Moment(fault.t, "fault", short(fault.fault), index, next(marks)))
+        for phase, ms in incident.phases_ms().items():
+            if ms is not None:
+                stops.append(Moment(fault.t + ms / 1e3, phase, _PHASE_TEXTS[phase], index))
+    stops += [Moment(note.t, "note", f"{note.section}: {note.message}") for note in run.events(Noted)]
+    stops += [Moment(warning.t, "warning", warning.message) for warning in run.events(Warned) if warning.t > 0]
     stops.sort(key=lambda moment: moment.t)
     stops = _with_groups(run, stops, faults)
-    ending = {"interrupted": "the run is interrupted", "failed": "the run fails"}.get(run.result.get("status", ""))
-    text = f"{ending or 'the run is over'} with {run.result.get('steps_done', 0):,} steps done"
-    return [*stops, Moment(max(run.end_s, stops[-1].t), "end", text)]
+    ending = _ENDINGS.get(run.result.status, "the run is over")
+    end = Moment(max(run.log.end_s, stops[-1].t), "end", f"{ending} with {run.result.steps_done:,} steps done")
+    return [*stops, end]
 
 
-def _with_groups(run: SavedRun, stops: list[Moment], faults: list[Record]) -> list[Moment]:
+def _with_groups(run: SavedRun, stops: list[Moment], faults: list[FaultIncident]) -> list[Moment]:
     """Show each change of rings at the rewiring that made it, or else at a moment of its own.
 
     The log says when the job saw a ring go and come. A broken ring's circuits stay lit until the controller acts, and
     a new ring is there from its last circuit on, a little before the job has traced it.
     """
-    fault_times = [fault["t"] for fault in faults]
+    fault_times = [incident.fault.t for incident in faults]
     rewirings = {stop.fault: stop for stop in stops if stop.kind == "rewired"}
-    numbers, own = _GroupNumbers(), []
+
+    def rewiring_behind(t: float, struck: int) -> Moment | None:
+        """The first rewiring for the latest of the ``struck`` faults, unless the next fault came before it."""
+        if not struck:
+            return None
+        latest = range(bisect_left(fault_times, fault_times[struck - 1]), struck)
+        causes = [rewirings[index] for index in latest if index in rewirings and faults[index].lasts_until(t)]
+        cause = min(causes, key=lambda stop: stop.t, default=None)
+        overtaken = cause is not None and struck < len(faults) and cause.t >= fault_times[struck]
+        return None if overtaken else cause
+
+    numbers = _GroupNumbers()
+    added = []
     shown_at = next(stop for stop in stops if stop.kind == "start")
-    for change in run.events("rings"):
-        t, after = change["t"], bisect_right(fault_times, change["t"] + _SAME_INSTANT_S)
-        if after or t > 0:
-            together = range(bisect_left(fault_times, fault_times[after - 1]), after) if after else ()
-            causes = [rewirings[index] for index in together if index in rewirings and _during(faults[index], t)]
-            cause = min(causes, key=lambda stop: stop.t, default=None)
-            overtaken = cause is not None and after < len(faults) and cause.t >= fault_times[after]
-            if cause is not None and not overtaken and cause.t >= shown_at.t:
+    for change in run.events(RingsChanged):
+        struck = bisect_right(fault_times, change.t + _SAME_INSTANT_S)
+        if struck or change.t > 0:  # the others are the rings that the job starts with
+            cause = rewiring_behind(change.t, struck)
+            if cause is not None and cause.t >= shown_at.t:
                 shown_at = cause
             else:
-                shown_at = Moment(max(t, shown_at.t), "groups", _describe(change))
-                own.append(shown_at)
-        lines = ([list(map(run.cluster.ring.node, names)) for names in change[key]] for key in ("broken", "formed"))
-        shown_at.groups |= numbers.apply(*lines)
-    return sorted(stops + own, key=lambda moment: moment.t)
+                shown_at = Moment(max(change.t, shown_at.t), "groups", _describe(change))
+                added.append(shown_at)
+        broken = [list(map(run.cluster.ring.node, names)) for names in change.broken]
+        formed = [list(map(run.cluster.ring.node, names)) for names in change.formed]
+        shown_at.groups |= numbers.apply(broken, formed)
+    return sorted(stops + added, key=lambda moment: moment.t)
 
 
-def _during(fault: Record, t: float) -> bool:
-    recovery = fault["recovery"]
-    if recovery["resume_ms"] is None:
-        return bool(t <= fault["t"] + max(recovery[key] or 0 for key in PHASES) / 1e3 + _SAME_INSTANT_S)
-    return bool(t <= fault["t"] + recovery["resume_ms"] / 1e3 + _SAME_INSTANT_S)
-
-
-def _describe(change: Record) -> str:
+def _describe(change: RingsChanged) -> str:
     parts = []
-    for key, one, many in (("broken", "opens", "open"), ("formed", "closes", "close")):
-        if len(change[key]) == 1:
-            first, last = change[key][0][0], change[key][0][-1]
-            parts.append(f"the ring {f'of {first}' if first == last else f'from {first} to {last}'} {one}")
-        elif change[key]:
-            parts.append(f"{len(change[key]):,} rings {many}")
+    for rings, verb in ((change.broken, "open"), (change.formed, "close")):
+        if len(rings) == 1:
+            first, last = rings[0][0], rings[0][-1]
+            which = f"of {first}" if first == last else f"from {first} to {last}"
+            parts.append(f"the ring {which} {verb}s")
+        elif rings:
+            parts.append(f"{len(rings):,} rings {verb}")
     return ", and ".join(parts)
 
 
@@ -120,8 +151,11 @@ class _GroupNumbers:
     def __init__(self) -> None:
         self._running: dict[frozenset[int], int] = {}
         self._last_in: dict[int, int] = {}
+        """By node, the number of the last ring that it was in."""
         self._waiting: set[int] = set()
+        """The numbers of lost rings."""
         self._lowest_waiting: list[int] = []
+        """The same as a heap, which may still hold numbers that were taken since."""
 
     def apply(self, broken: Iterable[list[int]], formed: Iterable[list[int]]) -> dict[int, list[int] | None]:
         changes: dict[int, list[int] | None] = {}

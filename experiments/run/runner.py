@@ -1,28 +1,22 @@
 """Run a scenario on an engine, and keep what happened however it ends."""
 
-import json
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from hbdlab import __version__
 from hbdlab.core.errors import ExperimentError, HbdlabError, InputError
-from hbdlab.core.files import output_folder, write_json, writing
-from hbdlab.emulator.events import Event, OpenFlowMessage, Record, Started
-from hbdlab.experiments.result.sizes import parse_sizes, size_rows
-from hbdlab.experiments.result.summary import FORMAT, summarise
-from hbdlab.experiments.run.engines import FlowEngine, PacketEngine, controller_spec, prepare
+from hbdlab.core.files import output_folder, writing
+from hbdlab.emulator.events import Emit, Event, EventRecord, OpenFlowMessage, Started
+from hbdlab.experiments.result.builder import ResultBuilder
+from hbdlab.experiments.result.model import RunResult
+from hbdlab.experiments.run.engines import controller_spec, prepare
+from hbdlab.experiments.run.folder import begin_log, remove_own_files, write_outputs
+from hbdlab.experiments.run.sizes import parse_sizes
 from hbdlab.experiments.scenario import Scenario, load_scenario
-from hbdlab.topologies.wiring import wiring_document
-
-Result = dict[str, Any]
-_OWN_FILES = (
-    *("result.json", "events.jsonl", "wiring.json", "report.html", "topology.png", "throughput.png", "logs/*.log"),
-    *("openflow.pcap", "n*[0-9]-n*[0-9].pcap", "tor*[0-9]-agg*[0-9].pcap", "agg*[0-9]-core*[0-9].pcap"),
-)
 
 
 def run(
@@ -38,154 +32,109 @@ def run(
     overwrite: bool = False,
     pcap: Sequence[str] = (),
     sizes: str | None = None,
-    watch: Callable[[Record], None] | None = None,
-) -> Result:
+    watch: Callable[[EventRecord], None] | None = None,
+) -> dict[str, Any]:
     """Run a scenario (a file, the name of an example, or a mapping) and return what result.json holds.
 
     With ``out``, that folder gets the result, the event log, the logs, the plots and the report. ``watch`` is given
     each event as it happens. If the job fails, the ExperimentError has the results so far as its ``result``.
     """
-    planned = Run(
-        load_scenario(scenario, settings), engine, datapath, controller, framework, controller_command, pcap, sizes
-    )
+    options = RunOptions(engine, datapath, controller, framework, controller_command, pcap, sizes)
+    planned = Run(load_scenario(scenario, settings), options)
     if pcap and out is None:
         raise InputError("pcap: captures need a folder; give out as well")
-    return planned.execute(None if out is None else output_folder(Path(out), "run", overwrite=overwrite), watch)
+    folder = None if out is None else output_folder(Path(out), "run", overwrite=overwrite)
+    watch_records = (lambda event: watch(event.record())) if watch else None
+    return planned.execute(folder, watch_records).document()
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """How to run a scenario, as ``run`` takes it."""
+
+    engine: str = "packet"
+    datapath: str | None = None
+    controller: str | Path | None = None
+    framework: str = "os-ken"
+    controller_command: str | Sequence[str] | None = None
+    pcap: Sequence[str] = ()
+    sizes: str | None = None
 
 
 class Run:
     """A run that has passed every check and has not started."""
 
-    def __init__(
-        self,
-        scenario: Scenario,
-        engine: str,
-        datapath: str | None,
-        controller: str | Path | None,
-        framework: str,
-        controller_command: str | Sequence[str] | None,
-        pcap: Sequence[str],
-        sizes: str | None,
-        launched: float | None = None,
-    ) -> None:
+    def __init__(self, scenario: Scenario, options: RunOptions, launched: float | None = None) -> None:
+        """``launched`` is when the user began to wait, by ``time.monotonic()``."""
         self._launched = launched or time.monotonic()
-        self.scenario, self._engine_name = scenario, engine
-        self._sizes = parse_sizes(sizes) if sizes else []
-        chosen = controller_spec(controller, framework, controller_command)
-        self.engine: FlowEngine | PacketEngine = prepare(
-            engine, scenario, chosen, datapath, pcap, max([0, *self._sizes])
+        self.scenario = scenario
+        self._sizes = parse_sizes(options.sizes) if options.sizes else []
+        controller = controller_spec(options.controller, options.framework, options.controller_command)
+        largest = max(self._sizes, default=0)
+        self.engine = prepare(options.engine, scenario, controller, options.datapath, options.pcap, largest)
+        controller_name = str(controller.app or " ".join(controller.command) or "builtin")
+        self._builder = ResultBuilder(
+            scenario, options.engine, self.engine.slowdown, controller_name, self.engine.spec.faults
         )
-        self.records: list[Record] = []
-        self.result: Result | None = None
+        self.result: RunResult | None = None
         """Set once the run has ended, even if ``execute`` raised."""
         self.saved = False
         """Whether every file of the output folder was written."""
         self._startup_s: float | None = None
+        self._has_anything_to_keep = False
 
-    def execute(self, folder: Path | None, watch: Callable[[Record], None] | None = None) -> Result:
-        extras: Result = {}
+    def execute(self, folder: Path | None, watch: Emit | None = None) -> RunResult:
         with ExitStack() as stack:
+            listeners: list[Emit] = [self._take_in]
+            if folder:
+                listeners.append(stack.enter_context(closing(begin_log(folder))).write)
+            if watch:
+                listeners.append(watch)
             home = folder or Path(stack.enter_context(TemporaryDirectory(prefix="hbdlab-")))
-            log = stack.enter_context(_EventLog(home)) if folder else None
-            with writing(home / "logs"):
-                (home / "logs").mkdir(exist_ok=True)
-
-            def emit(event: Event) -> None:
-                if isinstance(event, Started):
-                    self._startup_s = time.monotonic() - self._launched
-                record = event.record()
-                if not isinstance(event, OpenFlowMessage):  # most of a long log, and only the report reads them
-                    self.records.append(record)
-                if log:
-                    log.write(record)
-                if watch:
-                    watch(record)
+            logs = home / "logs"
+            with writing(logs):
+                logs.mkdir(exist_ok=True)
 
             try:
-                self.engine.run(emit, home / "logs")
-                if self._sizes:
-                    extras["sizes"] = size_rows(self.engine.spec, self.engine.measure_sizes(self._sizes, home / "logs"))
-                _check_the_sums(self.records, extras.get("sizes", []))
-            except (HbdlabError, KeyboardInterrupt) as error:
-                stopped = isinstance(error, KeyboardInterrupt)
-                ending = {"status": "interrupted" if stopped else "failed", "error": None if stopped else str(error)}
-                if self.records or isinstance(error, ExperimentError):
-                    result = self._conclude(folder, ending | extras)
-                    if isinstance(error, ExperimentError):
-                        error.result = result
-                elif folder:
-                    _remove_own_files(folder)
+                self._run_the_engine(listeners, logs)
+            except ExperimentError as error:
+                error.result = self._conclude(folder, "failed", str(error)).document()
                 raise
-            return self._conclude(folder, {"status": "done", "error": None} | extras)
+            except HbdlabError as error:
+                self._keep_what_there_is(folder, "failed", str(error))
+                raise
+            except KeyboardInterrupt:
+                self._keep_what_there_is(folder, "interrupted")
+                raise
+            return self._conclude(folder, "done")
 
-    def _conclude(self, folder: Path | None, ending: Result) -> Result:
-        spec = self.engine.spec
-        self.result = result = {
-            "format": FORMAT,
-            "version": __version__,
-            "engine": self._engine_name,
-            "scenario": self.scenario.resolved_document(self.engine.slowdown),
-            "controller": str(spec.controller.app or " ".join(spec.controller.command) or "builtin"),
-            "startup_s": self._startup_s,
-        }
-        result |= summarise(spec, self.records) | ending
-        if self.scenario.job.checkpoint_interval is not None or self.scenario.job.restart_time is not None:
-            from hbdlab.experiments.result.goodput import goodput
+    def _run_the_engine(self, listeners: Sequence[Emit], logs: Path) -> None:
+        def emit(event: Event) -> None:
+            for listener in listeners:
+                listener(event)
 
-            result["goodput"] = goodput(self.scenario, spec, self.records)
+        self.engine.run(emit, logs)
+        if self._sizes:
+            self._builder.add_sizes(self.engine.measure_sizes(self._sizes, logs))
+        if wrong := self._builder.wrong_elements():
+            raise ExperimentError(f"{wrong:,} elements came out wrong; the event log says in which steps")
+
+    def _take_in(self, event: Event) -> None:
+        if isinstance(event, Started):
+            self._startup_s = time.monotonic() - self._launched
+        if not isinstance(event, OpenFlowMessage):  # a controller's greeting alone is no result
+            self._has_anything_to_keep = True
+        self._builder.add(event)
+
+    def _keep_what_there_is(self, folder: Path | None, status: str, error: str | None = None) -> None:
+        if self._has_anything_to_keep:
+            self._conclude(folder, status, error)
+        elif folder:
+            remove_own_files(folder)
+
+    def _conclude(self, folder: Path | None, status: str, error: str | None = None) -> RunResult:
+        self.result = self._builder.result(status, error, self._startup_s)
         if folder:
-            from hbdlab.experiments.report import write_report
-            from hbdlab.experiments.report.plots import plot_run
-
-            write_json(folder / "result.json", result)
-            if spec.cluster.ring.nodes <= _MOST_NODES_WIRED:
-                write_json(folder / "wiring.json", wiring_document(spec.cluster, spec.demand))
-            plot_run(spec, self.records, folder)
-            write_report(folder)
+            write_outputs(folder, self.result, self.engine.spec.cluster, self.scenario.demand())
             self.saved = True
-        return result
-
-
-_MOST_NODES_WIRED = 512
-
-
-def _check_the_sums(records: Iterable[Record], size_table: Iterable[Mapping[str, Any]]) -> None:
-    wrong = sum(record["tp_wrong"] + record["dp_wrong"] for record in records if record["event"] == "steps")
-    if wrong := wrong + sum(row["wrong"] for row in size_table):
-        raise ExperimentError(f"{wrong:,} elements came out wrong; the event log says in which steps")
-
-
-def _remove_own_files(folder: Path) -> None:
-    for pattern in _OWN_FILES:
-        for path in folder.glob(pattern):
-            path.unlink()
-    with suppress(OSError):  # absent, or the user keeps something there
-        (folder / "logs").rmdir()
-
-
-class _EventLog:
-    """events.jsonl. It only ever holds whole lines. Opening it clears what an earlier run left in the folder."""
-
-    def __init__(self, folder: Path) -> None:
-        self._path, self._size = folder / "events.jsonl", 0
-        with writing(self._path):
-            _remove_own_files(folder)
-            self._file = self._path.open("wb", buffering=0)
-
-    def __enter__(self) -> "_EventLog":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
-
-    def write(self, record: Record) -> None:
-        line = json.dumps(record, separators=(",", ":")).encode() + b"\n"
-        with writing(self._path):
-            try:
-                written = 0
-                while written < len(line):
-                    written += self._file.write(line[written:])
-            except OSError:
-                self._file.truncate(self._size)
-                raise
-        self._size += len(line)
+        return self.result

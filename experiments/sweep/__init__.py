@@ -1,4 +1,13 @@
-"""One scenario run for every combination of some keys' values, on local cores or on a Dask cluster."""
+"""One scenario run for every combination of some keys' values, on local cores or on a Dask cluster.
+
+Each combination is a *point*, and each of a point's repeats is a *task*: plain data that any process can carry out,
+named by a fingerprint of all that it depends on. A worker runs the task, and sends back the numbers of its result,
+which are called *figures*. They are written to runs.jsonl as they come, so a sweep that is started again runs only
+the tasks whose fingerprints are missing there. In the end each point has one *row*, with the means of its figures.
+
+Start at ``plan.py``. ``grid.py`` makes the points and ``task.py`` the tasks, ``local.py`` and ``cluster.py`` run them,
+and ``table.py`` and ``plot.py`` show the rows. They are imported late, so that the command line starts at once.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +19,7 @@ from hbdlab.core.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from hbdlab.experiments.sweep.grid import Source, Vary
-    from hbdlab.experiments.sweep.plan import Progress
+    from hbdlab.experiments.sweep.plan import SweepProgress
 
 __all__ = ["sweep"]
 
@@ -32,7 +41,7 @@ def sweep(
     overwrite: bool = False,
     show: Sequence[str] = (),
     plot: Sequence[str] = ("png",),
-    progress: Progress | None = None,
+    progress: SweepProgress | None = None,
 ) -> dict[str, Any]:
     """Run every point ``repeats`` times, on successive seeds, and return what ``hbdlab sweep --json`` prints.
 
@@ -42,9 +51,11 @@ def sweep(
     from hbdlab.core.files import PLOT_FORMATS
     from hbdlab.experiments.run.engines import controller_spec
     from hbdlab.experiments.sweep.grid import make_points, read_axes
-    from hbdlab.experiments.sweep.plan import Plan
+    from hbdlab.experiments.sweep.plan import SweepPlan
 
-    show, plot, settings = ([given] if isinstance(given, str) else list(given) for given in (show, plot, settings))
+    show = _as_list(show)
+    plot = _as_list(plot)
+    settings = _as_list(settings)
     for suffix in plot:
         if suffix not in PLOT_FORMATS:
             raise InputError(f"plot: {suffix!r} is not a format; {suggest(suffix, PLOT_FORMATS)}")
@@ -63,10 +74,11 @@ def sweep(
         "framework": framework,
         "controller_command": controller_command,
     }
-    plan, folder = Plan(points, repeats, options), None if out is None else Path(out)
+    plan = SweepPlan(points, repeats, options)
+    folder = None if out is None else Path(out)
     try:
         plan.carry_out(folder, overwrite=overwrite, jobs=jobs, scheduler=scheduler, progress=progress)
-    except BaseException:
+    except BaseException:  # Ctrl-C too leaves the rows so far
         if folder and plan.has_figures:
             plan.write(folder, (), plot)
         raise
@@ -74,3 +86,8 @@ def sweep(
     if folder:
         plan.write(folder, show, plot)
     return plan.document()
+
+
+def _as_list(given: Iterable[str]) -> list[str]:
+    """A lone string is one item, and not its letters."""
+    return [given] if isinstance(given, str) else list(given)

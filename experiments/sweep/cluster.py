@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from hbdlab.core.errors import ExperimentError, InputError, MachineError
-from hbdlab.experiments.sweep.task import Outcome, Task, carry_out, failure
+from hbdlab.experiments.sweep.task import SweepTask, TaskOutcome, carry_out, failure
 
 CONNECT_S = 10
 
@@ -38,12 +38,13 @@ def connect(address: str) -> Iterator[Any]:
         client.close()
 
 
-def on_a_cluster(client: Any, tasks: Mapping[str, Task]) -> Generator[tuple[str, Outcome], None, None]:
+def on_a_cluster(client: Any, tasks: Mapping[str, SweepTask]) -> Generator[tuple[str, TaskOutcome], None, None]:
     """Each task's key and outcome as it ends."""
     from distributed import as_completed
 
     address = client.scheduler.address
-    futures = dict(zip(client.map(carry_out, list(tasks.values()), key="hbdlab", pure=False), tasks, strict=True))
+    futures = client.map(carry_out, list(tasks.values()), key="hbdlab", pure=False)
+    keys = dict(zip(futures, tasks, strict=True))
     for future in as_completed(futures, loop=client.loop):
         try:
             outcome = future.result()
@@ -53,4 +54,4 @@ def on_a_cluster(client: Any, tasks: Mapping[str, Task]) -> Generator[tuple[str,
             ) from None
         except Exception as error:  # the workers that tried it died, or lack hbdlab
             outcome = failure(ExperimentError(f"on the cluster: {type(error).__name__}: {error}"))
-        yield futures[future], outcome
+        yield keys[future], outcome

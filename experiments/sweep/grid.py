@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
@@ -17,14 +17,14 @@ from hbdlab.experiments.scenario.text import parse_documents
 
 MAX_RUNS = 20_000
 
-Axes = dict[str, list[str]]
+VariedKeys = dict[str, list[str]]
 """Each varied key with its values, as ``--set`` would take them."""
 Vary = Mapping[str, Iterable[Any]] | Iterable[str]
 Source = str | Path | Mapping[str, Any] | Scenario
 
 
 @dataclass(frozen=True)
-class Point:
+class SweepPoint:
     labels: dict[str, str]
     """The value of each varied key, as typed."""
     values: dict[str, Any]
@@ -36,21 +36,9 @@ class Point:
         return " ".join(f"{key}={label}" for key, label in self.labels.items())
 
 
-def read_axes(vary: Vary) -> Axes:
-    given: list[tuple[str, list[str]]] = []
-    if isinstance(vary, Mapping):
-        for key, values in vary.items():
-            single = isinstance(values, Mapping) or not isinstance(values, Iterable)
-            listed = _split(key, values) if isinstance(values, str) else [values] if single else values
-            given.append((key, [_as_text(value) for value in listed]))
-    else:
-        for text in [vary] if isinstance(vary, str) else vary:
-            key, equals, rest = text.partition("=")
-            if not equals or not key.strip():
-                raise InputError(f"--vary {text}: there is no key with values; write it like cluster.k=2,3")
-            given.append((key.strip(), _split(key, rest)))
-    axes: Axes = {}
-    for key, labels in given:
+def read_axes(vary: Vary) -> VariedKeys:
+    axes: VariedKeys = {}
+    for key, labels in _from_mapping(vary) if isinstance(vary, Mapping) else _from_options(vary):
         if key in axes:
             raise InputError(f"--vary {key}: this key is varied twice; list all its values once")
         if not labels or not all(labels):
@@ -62,6 +50,25 @@ def read_axes(vary: Vary) -> Axes:
     return axes
 
 
+def _from_mapping(vary: Mapping[str, Any]) -> Iterator[tuple[str, list[str]]]:
+    for key, values in vary.items():
+        if isinstance(values, str):
+            listed = _split(key, values)
+        elif isinstance(values, Iterable) and not isinstance(values, Mapping):
+            listed = list(values)
+        else:
+            listed = [values]
+        yield key, [_as_text(value) for value in listed]
+
+
+def _from_options(vary: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
+    for text in [vary] if isinstance(vary, str) else vary:
+        key, equals, values = text.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--vary {text}: there is no key with values; write it like cluster.k=2,3")
+        yield key.strip(), _split(key, values)
+
+
 def _as_text(value: Any) -> str:
     if isinstance(value, str | Path):
         return str(value).strip()
@@ -70,31 +77,37 @@ def _as_text(value: Any) -> str:
 
 def _split(key: str, text: str) -> list[str]:
     """Split at the commas outside brackets and quotes, and spell out ranges such as 1..4."""
-    items, depth = [""], 0
+    items = [""]
+    depth = 0
     for token in re.findall(r"""'[^']*'|"[^"]*"|.""", text, re.DOTALL):
-        depth += (token in ("[", "{")) - (token in ("]", "}"))
+        if token in ("[", "{"):
+            depth += 1
+        elif token in ("]", "}"):
+            depth -= 1
         if token == "," and depth == 0:
             items.append("")
         else:
             items[-1] += token
     if depth:
         raise InputError(f"--vary {key}: the brackets do not match; write it like '[[-1], [1]],[[-1, -4], [1, 4]]'")
-    labels = []
-    for item in map(str.strip, items):
-        if re.fullmatch(r"0[0-9]{2}", item):
-            raise InputError(f"--vary {key}: commas part the values, so {item} is one; use no thousands separators")
-        if not (span := re.fullmatch(r"([0-9]{1,18}) *\.\. *([0-9]{1,18})", item)):
-            labels.append(item)
-        elif 0 <= int(span[2]) - int(span[1]) < MAX_RUNS:
-            labels += map(str, range(int(span[1]), int(span[2]) + 1))
-        else:
-            raise InputError(
-                f"--vary {key}: a range such as {item} must rise, by under {MAX_RUNS:,}; write it like 1..4"
-            )
-    return labels
+    return [label for item in items for label in _spelled_out(key, item.strip())]
 
 
-def make_points(source: Source, axes: Axes, settings: Sequence[str], engine: str, repeats: int) -> list[Point]:
+def _spelled_out(key: str, item: str) -> list[str]:
+    if re.fullmatch(r"0[0-9]{2}", item):
+        raise InputError(f"--vary {key}: commas part the values, so {item} is one; use no thousands separators")
+    ends = re.fullmatch(r"([0-9]{1,18}) *\.\. *([0-9]{1,18})", item)
+    if not ends:
+        return [item]
+    first, last = map(int, ends.groups())
+    if not 0 <= last - first < MAX_RUNS:
+        raise InputError(f"--vary {key}: a range such as {item} must rise, by under {MAX_RUNS:,}; write it like 1..4")
+    return [str(number) for number in range(first, last + 1)]
+
+
+def make_points(
+    source: Source, axes: VariedKeys, settings: Sequence[str], engine: str, repeats: int
+) -> list[SweepPoint]:
     """Every combination, the last key changing fastest. If none is a scenario, the first one's error is raised."""
     if repeats < 1:
         raise InputError(f"--repeats: {repeats} would run nothing; use 1 or more")
@@ -117,7 +130,7 @@ def make_points(source: Source, axes: Axes, settings: Sequence[str], engine: str
     return points
 
 
-def _point(source: Source, labels: dict[str, str], settings: Sequence[str], engine: str) -> Point:
+def _point(source: Source, labels: dict[str, str], settings: Sequence[str], engine: str) -> SweepPoint:
     scenario: Scenario | InputError
     varied = [f"{key}={label}" for key, label in labels.items() if key != "engine"]
     try:
@@ -125,10 +138,11 @@ def _point(source: Source, labels: dict[str, str], settings: Sequence[str], engi
     except InputError as error:
         scenario = error
     values = {key: _value(scenario, key, label) for key, label in labels.items()}
-    return Point(labels, values, labels.get("engine", engine), scenario)
+    return SweepPoint(labels, values, labels.get("engine", engine), scenario)
 
 
 def _value(scenario: Scenario | InputError, key: str, label: str) -> Any:
+    """The number that the scenario made of a label, or that YAML makes of it; otherwise the label itself."""
     value: Any = scenario
     for part in re.findall(r"[^.\[\]\s]+", key):
         value = value[int(part)] if isinstance(value, tuple) and part.isdecimal() else getattr(value, part, None)

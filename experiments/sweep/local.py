@@ -15,21 +15,21 @@ from queue import SimpleQueue
 from threading import Lock
 
 from hbdlab.core.errors import ExperimentError
-from hbdlab.experiments.sweep.task import Outcome, Task, failure
+from hbdlab.experiments.sweep.task import SweepTask, TaskOutcome, failure
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def on_this_machine(tasks: Mapping[str, Task], jobs: int) -> Generator[tuple[str, Outcome], None, None]:
+def on_this_machine(tasks: Mapping[str, SweepTask], jobs: int) -> Generator[tuple[str, TaskOutcome], None, None]:
     """Each task's key and outcome as it ends. Closing the generator stops the runs under way."""
-    workers = [_Worker() for _ in range(max(1, min(jobs, len(tasks))))]
-    idle: SimpleQueue[_Worker] = SimpleQueue()
+    workers = [_LocalWorker() for _ in range(max(1, min(jobs, len(tasks))))]
+    idle: SimpleQueue[_LocalWorker] = SimpleQueue()
     for worker in workers:
         idle.put(worker)
 
-    def run(key: str) -> tuple[str, Outcome]:
+    def run(key: str) -> tuple[str, TaskOutcome]:
         worker = idle.get()
         try:
             return key, worker.run(tasks[key])
@@ -49,7 +49,7 @@ def on_this_machine(tasks: Mapping[str, Task], jobs: int) -> Generator[tuple[str
             worker.reap()
 
 
-class _Worker:
+class _LocalWorker:
     """A process that starts when it is first needed, and again after it has died."""
 
     def __init__(self) -> None:
@@ -57,17 +57,19 @@ class _Worker:
         self._lock = Lock()
         self._dismissed = False
 
-    def run(self, task: Task) -> Outcome:
+    def run(self, task: SweepTask) -> TaskOutcome:
         with self._lock:
             if self._dismissed:
                 return failure(ExperimentError("the sweep was stopped"))
-            process = self._process = self._process or _start()
+            if self._process is None:
+                self._process = _start()
+            process = self._process
             assert process.stdin
             assert process.stdout
             with suppress(OSError):  # it has died, which the missing answer shows
                 print(json.dumps(task), file=process.stdin, flush=True)
         if (line := process.stdout.readline()).endswith("\n"):
-            outcome: Outcome = json.loads(line)
+            outcome: TaskOutcome = json.loads(line)
             return outcome
         self.reap()
         status = process.returncode
@@ -82,7 +84,8 @@ class _Worker:
 
     def reap(self) -> None:
         with self._lock:
-            process, self._process = self._process, None
+            process = self._process
+            self._process = None
         if process:
             with suppress(OSError), process:  # closes its pipes
                 process.wait()

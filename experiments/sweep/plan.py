@@ -10,61 +10,81 @@ from hbdlab.core.errors import InputError, MachineError, suggest
 from hbdlab.core.files import PLOT_FORMATS, write_csv, write_json, writing
 from hbdlab.experiments.sweep import table
 from hbdlab.experiments.sweep.cluster import connect, on_a_cluster
-from hbdlab.experiments.sweep.grid import Point
-from hbdlab.experiments.sweep.journal import Journal
+from hbdlab.experiments.sweep.finished import FinishedRuns
+from hbdlab.experiments.sweep.grid import SweepPoint
 from hbdlab.experiments.sweep.local import cores, on_this_machine
-from hbdlab.experiments.sweep.task import Task, failure, fingerprint, make_task
+from hbdlab.experiments.sweep.task import SweepTask, failure, fingerprint, make_task
 
-Progress = Callable[[int, int, int], None]
+SweepProgress = Callable[[int, int, int], None]
 """Is told how many runs have ended, how many of those failed, and how many there are."""
 
 
-class Plan:
-    def __init__(self, points: Sequence[Point], repeats: int, options: Mapping[str, Any]) -> None:
-        self.points, self.repeats = points, repeats
-        self._tasks: dict[str, Task] = {}
-        self._keys: list[list[str]] = []
+class SweepPlan:
+    def __init__(self, points: Sequence[SweepPoint], repeats: int, options: Mapping[str, Any]) -> None:
+        self.points = points
+        self.repeats = repeats
+        self._tasks: dict[str, SweepTask] = {}
+        """By their keys, which are their fingerprints."""
         self._headings: dict[str, dict[str, Any]] = {}
-        for point in points:
-            self._keys.append([])
-            if isinstance(point.scenario, InputError):
-                continue
-            document, first = point.scenario.document(), point.scenario.seed
-            for seed in range(first, first + repeats):
-                task = make_task(document | {"seed": seed}, _options_for(point, options))
-                self._keys[-1].append(key := fingerprint(task))
-                self._tasks[key], self._headings[key] = task, {"run": key, "point": point.values, "seed": seed}
-        self._journal = Journal(None, (), overwrite=False)
+        """By the same keys, how each task's line in runs.jsonl begins."""
+        self._keys = [self._add_tasks(point, options) for point in points]
+        """For each point, the keys of its repeats."""
+        self._finished = FinishedRuns(None, (), overwrite=False)
         self._resumed = 0
+        self._failed = 0
+
+    def _add_tasks(self, point: SweepPoint, options: Mapping[str, Any]) -> list[str]:
+        if isinstance(point.scenario, InputError):
+            return []
+        document = point.scenario.document()
+        keys = []
+        for seed in range(point.scenario.seed, point.scenario.seed + self.repeats):
+            task = make_task(document | {"seed": seed}, _options_for(point, options))
+            key = fingerprint(task)
+            self._tasks[key] = task
+            self._headings[key] = {"run": key, "point": point.values, "seed": seed}
+            keys.append(key)
+        return keys
 
     def carry_out(
-        self, out: Path | None, *, overwrite: bool, jobs: int | None, scheduler: str | None, progress: Progress | None
+        self,
+        out: Path | None,
+        *,
+        overwrite: bool,
+        jobs: int | None,
+        scheduler: str | None,
+        progress: SweepProgress | None,
     ) -> None:
         """Flow runs go side by side. Packet runs follow, one at a time, because they keep pace with a real clock."""
         with ExitStack() as stack:
             client = scheduler and stack.enter_context(connect(scheduler))
-            self._journal = journal = Journal(out, self._tasks, overwrite=overwrite)
-            self._resumed, failed = len(journal.runs), 0
-            tell = progress or (lambda *_: None)
-            tell(len(journal.runs), failed, len(self._tasks))
-            flow, packet = self._still_to_run("flow"), self._still_to_run("packet")
-            for outcomes in (
-                on_a_cluster(client, flow) if client and flow else on_this_machine(flow, jobs or cores()),
-                on_this_machine(packet, 1),
-            ):
+            self._finished = FinishedRuns(out, self._tasks, overwrite=overwrite)
+            self._resumed = len(self._finished.runs)
+            self._tell(progress)
+            flow = self._still_to_run("flow")
+            flow_outcomes = on_a_cluster(client, flow) if client and flow else on_this_machine(flow, jobs or cores())
+            packet_outcomes = on_this_machine(self._still_to_run("packet"), 1)
+            for outcomes in (flow_outcomes, packet_outcomes):
                 for key, outcome in stack.enter_context(closing(outcomes)):
-                    journal.add(self._headings[key] | outcome)
-                    failed += "error" in outcome
-                    tell(len(journal.runs), failed, len(self._tasks))
+                    self._finished.add(self._headings[key] | outcome)
+                    if "error" in outcome:
+                        self._failed += 1
+                    self._tell(progress)
+
+    def _tell(self, progress: SweepProgress | None) -> None:
+        if progress:
+            progress(len(self._finished.runs), self._failed, len(self._tasks))
 
     @property
     def has_figures(self) -> bool:
-        return any("figures" in run for run in self._journal.runs.values())
+        return any("figures" in run for run in self._finished.runs.values())
 
     def raise_if_nothing_could_start(self) -> None:
         runs = [run for own in self._runs() for run in own]
-        if all(run.get("status") in (InputError.exit_status, MachineError.exit_status) for run in runs):
-            raise (InputError if runs[0]["status"] == InputError.exit_status else MachineError)(runs[0]["error"])
+        refusals = {InputError.exit_status: InputError, MachineError.exit_status: MachineError}
+        if all(run.get("status") in refusals for run in runs):
+            first = runs[0]
+            raise refusals[first["status"]](first["error"])
 
     def document(self) -> dict[str, Any]:
         runs = self._runs()
@@ -79,7 +99,7 @@ class Plan:
                 key: list(dict.fromkeys(each.labels[key] for each in self.points)) for key in self.points[0].labels
             },
             "repeats": self.repeats,
-            "complete": len(self._journal.runs) == len(self._tasks),
+            "complete": len(self._finished.runs) == len(self._tasks),
             "resumed": self._resumed,
             "valid": all(row["valid"] is not False for row in rows),
             "warnings": table.warnings(self.points, runs),
@@ -107,24 +127,26 @@ class Plan:
             title = f"{document['engine']} engine"
             title += f"; means of {self.repeats} runs with 95% intervals" if self.repeats > 1 else ""
             title += "" if document["valid"] else "; crossed points are not valid"
-            figure = plot_sweep(self.points, document["rows"], shown_figures(document, figures), title)
+            figure = plot_sweep(self.points, table.shown_rows(document), shown_figures(document, figures), title)
             for suffix in formats:
                 save_figure(figure, folder / f"sweep.{suffix}")
 
-    def _still_to_run(self, engine: str) -> dict[str, Task]:
+    def _still_to_run(self, engine: str) -> dict[str, SweepTask]:
         """Each point's first repeat comes before any second one, so an interrupted sweep shows its whole shape."""
         keys = [own[repeat] for repeat in range(self.repeats) for own in self._keys if own]
-        waiting = {key: self._tasks[key] for key in keys if key not in self._journal.runs}
+        waiting = {key: self._tasks[key] for key in keys if key not in self._finished.runs}
         return {key: task for key, task in waiting.items() if task["options"]["engine"] == engine}
 
     def _runs(self) -> list[list[dict[str, Any]]]:
-        ended = self._journal.runs
-        return [
-            [{"seed": None} | failure(point.scenario)]
-            if isinstance(point.scenario, InputError)
-            else [ended[key] for key in keys if key in ended]
-            for point, keys in zip(self.points, self._keys, strict=True)
-        ]
+        """For each point, its runs that have ended. A point that is no scenario counts as one failed run."""
+        ended = self._finished.runs
+        runs = []
+        for point, keys in zip(self.points, self._keys, strict=True):
+            if isinstance(point.scenario, InputError):
+                runs.append([{"seed": None} | failure(point.scenario)])
+            else:
+                runs.append([ended[key] for key in keys if key in ended])
+        return runs
 
 
 def shown_figures(document: Mapping[str, Any], asked: Sequence[str]) -> list[str]:
@@ -135,7 +157,7 @@ def shown_figures(document: Mapping[str, Any], asked: Sequence[str]) -> list[str
     return list(asked) or table.headlines(document["rows"])
 
 
-def _options_for(point: Point, options: Mapping[str, Any]) -> dict[str, Any]:
+def _options_for(point: SweepPoint, options: Mapping[str, Any]) -> dict[str, Any]:
     """Where the engine is varied, the datapath is for the packet points alone."""
     only_packets = ("datapath",) if point.engine == "flow" and "engine" in point.labels else ()
     return {key: value for key, value in options.items() if key not in only_packets} | {"engine": point.engine}

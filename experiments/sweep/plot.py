@@ -11,7 +11,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 from hbdlab.core.plotting import plain
 from hbdlab.experiments.studies.charts import label, legend, look, panels
 from hbdlab.experiments.studies.study import Row
-from hbdlab.experiments.sweep.grid import Point
+from hbdlab.experiments.sweep.grid import SweepPoint
 from hbdlab.experiments.sweep.table import HEADLINES, is_share
 
 _MOST_TICKS = 10
@@ -20,7 +20,7 @@ _LOG_SPAN = 16
 """An axis is logarithmic when its largest value is this many times its smallest."""
 
 
-def plot_sweep(points: Sequence[Point], rows: Sequence[Row], figures: Sequence[str], title: str) -> Figure:
+def plot_sweep(points: Sequence[SweepPoint], rows: Sequence[Row], figures: Sequence[str], title: str) -> Figure:
     key, *others = list(points[0].labels) or [""]
     ticks = {point.labels.get(key, ""): point.values.get(key) for point in points if _ran(point)}
     numeric = all(type(value) in (int, float) for value in ticks.values())
@@ -33,8 +33,11 @@ def plot_sweep(points: Sequence[Point], rows: Sequence[Row], figures: Sequence[s
     figure, grid = panels(len(figures), share_y=False)
     for axes, name in zip(grid, figures, strict=True):
         for index, (line, members) in enumerate(series.items()):
-            shift = 0 if numeric else 0.4 * ((index + 0.5) / len(series) - 0.5)
-            style = look(index) | {"label": plain(line)} | ({} if numeric else {"linestyle": "none", "markersize": 5})
+            style = look(index) | {"label": plain(line)}
+            shift = 0.0
+            if not numeric:  # nothing lies between two names, so no line joins them, and the marks stand side by side
+                style |= {"linestyle": "none", "markersize": 5}
+                shift = 0.4 * ((index + 0.5) / len(series) - 0.5)
             _draw(axes, [(x + shift, row) for x, row in members], name, style)
         _scale(axes, places, [row[name] for row in rows if row.get(name) is not None], numeric=numeric)
         if name.endswith(("_bps", "bytes")):
@@ -46,7 +49,7 @@ def plot_sweep(points: Sequence[Point], rows: Sequence[Row], figures: Sequence[s
     return figure
 
 
-def _ran(point: Point) -> bool:
+def _ran(point: SweepPoint) -> bool:
     return not isinstance(point.scenario, Exception)
 
 
@@ -63,10 +66,10 @@ def _draw(axes: Axes, members: Sequence[tuple[float, Row]], name: str, style: di
 
 def _scale(axes: Axes, places: dict[str, Any], ys: Sequence[float], *, numeric: bool) -> None:
     xs = list(places.values())
-    if numeric and 0 < min(xs) * _LOG_SPAN <= max(xs) and sorted(xs)[len(xs) // 2] < max(xs) / 3:
+    if numeric and _spans_widely(xs) and _crowds_the_low_end(xs):
         axes.set_xscale("log")
         axes.minorticks_off()
-        if ys and 0 < min(ys) * _LOG_SPAN <= max(ys):
+        if _spans_widely(ys):
             axes.set_yscale("log")
             axes.yaxis.set_major_formatter("{x:g}")
             axes.yaxis.set_minor_formatter(NullFormatter())
@@ -81,3 +84,12 @@ def _scale(axes: Axes, places: dict[str, Any], ys: Sequence[float], *, numeric: 
         axes.set_xticks(xs, texts)
         if sum(map(len, texts)) > 36:
             axes.tick_params(axis="x", labelrotation=30)
+
+
+def _spans_widely(values: Sequence[float]) -> bool:
+    return bool(values) and 0 < min(values) * _LOG_SPAN <= max(values)
+
+
+def _crowds_the_low_end(values: Sequence[float]) -> bool:
+    """True of 1, 2, 4 ... 64, and not of 1, 2, 3 ... 64."""
+    return sorted(values)[len(values) // 2] < max(values) / 3

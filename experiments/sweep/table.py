@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hbdlab.core.confidence import estimate
+from hbdlab.experiments.result.model import checks_sums
 from hbdlab.experiments.studies.study import Row
-from hbdlab.experiments.sweep.grid import Point
+from hbdlab.experiments.sweep.grid import SweepPoint
 
 HEADLINES = {
     "step_s": "median step (s)",
@@ -22,6 +23,7 @@ HEADLINES = {
 }
 """What is printed and plotted unless other figures are asked for."""
 _PANELS = 4
+_FROM_CHECKED_SUMS = ("tp.wrong", "dp.wrong")
 
 
 def is_share(figure: str) -> bool:
@@ -32,44 +34,68 @@ def figure_names(runs: Sequence[Mapping[str, Any]]) -> list[str]:
     return list(dict.fromkeys(name for run in runs for name in run.get("figures", ())))
 
 
-def summarise(point: Point, runs: Sequence[Mapping[str, Any]], names: Sequence[str], *, intervals: bool) -> Row:
+def summarise(point: SweepPoint, runs: Sequence[Mapping[str, Any]], names: Sequence[str], *, intervals: bool) -> Row:
     """Failed runs count in ``failed`` and in no figure. A run that lacks a figure is left out of its mean."""
-    done, errors = [run for run in runs if "figures" in run], [run["error"] for run in runs if "error" in run]
+    done = [run for run in runs if "figures" in run]
+    errors = [run["error"] for run in runs if "error" in run]
     row = point.values | {"runs": len(done), "failed": len(errors)}
     row["valid"] = all(run["valid"] for run in done) if done else None
     for name in names:
+        if name in point.values:  # a varied key, such as slowdown, has its column already
+            continue
         samples = [value for run in done if (value := run["figures"].get(name)) is not None]
-        cells: dict[str, float | None] = dict.fromkeys([name, f"{name}_low", f"{name}_high"])
-        if samples:
-            within = 0 if min(samples) >= 0 else -math.inf, 1 if is_share(name) and max(samples) <= 1 else math.inf
-            cells = estimate(samples, within=within).cells(name)
-            if min(samples) == max(samples):  # a count stays a whole number
-                cells = {key: None if cell is None else samples[0] for key, cell in cells.items()}
-        if name not in point.values:
-            row |= cells if intervals else {name: cells[name]}
-    return row | {"error": errors[0] if errors else None}
+        cells = _mean_and_interval(name, samples)
+        row |= cells if intervals else {name: cells[name]}
+    row["error"] = errors[0] if errors else None
+    return row
+
+
+def _mean_and_interval(name: str, samples: Sequence[float]) -> dict[str, float | None]:
+    if not samples:
+        return dict.fromkeys([name, f"{name}_low", f"{name}_high"])
+    lowest = 0 if min(samples) >= 0 else -math.inf
+    highest = 1 if is_share(name) and max(samples) <= 1 else math.inf
+    cells = estimate(samples, within=(lowest, highest)).cells(name)
+    if min(samples) == max(samples):  # a count stays a whole number
+        return {key: None if cell is None else samples[0] for key, cell in cells.items()}
+    return cells
+
+
+def shown_rows(document: Mapping[str, Any]) -> list[Row]:
+    """The rows to print and plot. The files have 0 wrong elements even where nothing was checked, and these none."""
+    unchecked = dict.fromkeys(name + end for name in _FROM_CHECKED_SUMS for end in ("", "_low", "_high"))
+    rows = []
+    for row in document["rows"]:
+        engine = row.get("engine", document["engine"])  # a row names its own only where that is varied
+        rows.append(row if checks_sums(engine) else row | unchecked)
+    return rows
 
 
 def headlines(rows: Sequence[Row]) -> list[str]:
     """The step time, and the other headline figures that differ between points or between repeats."""
-    values = {
-        name: [row[key] for row in rows for key in (name, f"{name}_low") if row.get(key) is not None]
-        for name in HEADLINES
-    }
-    differ = [name for name, seen in values.items() if seen and not math.isclose(min(seen), max(seen), rel_tol=1e-6)]
-    return list(dict.fromkeys(["step_s", *differ]))[:_PANELS]
+    others = [name for name in HEADLINES if name != "step_s" and _differs(rows, name)]
+    return ["step_s", *others][:_PANELS]
 
 
-def warnings(points: Sequence[Point], runs: Sequence[Sequence[Mapping[str, Any]]]) -> list[str]:
+def _differs(rows: Sequence[Row], name: str) -> bool:
+    seen = [row[key] for row in rows for key in (name, f"{name}_low") if row.get(key) is not None]
+    return bool(seen) and not math.isclose(min(seen), max(seen), rel_tol=1e-6)
+
+
+def warnings(points: Sequence[SweepPoint], runs: Sequence[Sequence[Mapping[str, Any]]]) -> list[str]:
     """Each of the runs' warnings once, with where it arose."""
-    places: dict[str, list[Point]] = {}
+    places: dict[str, list[SweepPoint]] = {}
     for point, own in zip(points, runs, strict=True):
         for message in dict.fromkeys(message for run in own for message in run.get("warnings", ())):
             places.setdefault(message, []).append(point)
-    found = [
-        message if len(at) == len(points) else f"{at[0]}{f' and {len(at) - 1} more' if at[1:] else ''}: {message}"
-        for message, at in places.items()
-    ]
+    found = []
+    for message, where in places.items():
+        if len(where) == len(points):
+            found.append(message)
+        elif len(where) == 1:
+            found.append(f"{where[0]}: {message}")
+        else:
+            found.append(f"{where[0]} and {len(where) - 1} more: {message}")
     slowdowns = {run["figures"]["slowdown"] for own in runs for run in own if "figures" in run}
     if len(slowdowns) > 1 and "slowdown" not in points[0].labels:
         found.append(

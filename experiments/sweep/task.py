@@ -6,21 +6,21 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 from hbdlab import __version__
 from hbdlab.core.errors import HbdlabError, MachineError
+from hbdlab.experiments.result.model import RECOVERY_TIMES, RunResult
 
-Task = dict[str, Any]
+SweepTask = dict[str, Any]
 """``scenario``, the ``options`` of ``run``, the digests of the ``files`` that they name, and the ``version``."""
-Outcome = dict[str, Any]
+TaskOutcome = dict[str, Any]
 """``figures``, ``valid`` and ``warnings``; or ``error`` and its exit ``status``."""
 
 _NOT_FIGURES = ("format", "scenario", "startup_s", "lab", "error")
 
 
-def make_task(scenario: Mapping[str, Any], options: Mapping[str, Any]) -> Task:
+def make_task(scenario: Mapping[str, Any], options: Mapping[str, Any]) -> SweepTask:
     files = {str(path): _digest(path) for path in _files([scenario, options])}
     return {"scenario": scenario, "options": options, "files": files, "version": __version__}
 
@@ -29,37 +29,38 @@ def fingerprint(document: Any) -> str:
     return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def failure(error: HbdlabError) -> Outcome:
+def failure(error: HbdlabError) -> TaskOutcome:
     return {"error": str(error), "status": error.exit_status}
 
 
-def carry_out(task: Task) -> Outcome:
-    from hbdlab.experiments.run.runner import run
+def carry_out(task: SweepTask) -> TaskOutcome:
+    from hbdlab.experiments.run.runner import Run, RunOptions
+    from hbdlab.experiments.scenario import load_scenario
 
     try:
         _check_this_machine(task)
-        result = run(task["scenario"], **task["options"])
+        result = Run(load_scenario(task["scenario"]), RunOptions(**task["options"])).execute(folder=None)
     except HbdlabError as error:
         return failure(error)
     except Exception as error:  # whatever went wrong here, the other runs go on
         return failure(HbdlabError(f"{type(error).__name__}: {error}"))
-    return {"figures": figures_of(result), "valid": result["valid"], "warnings": result["warnings"]}
+    return {"figures": figures_of(result), "valid": result.valid, "warnings": result.warnings}
 
 
-def figures_of(result: Mapping[str, Any]) -> dict[str, float | None]:
+def figures_of(result: RunResult) -> dict[str, float | None]:
     """Every number in a result under its dotted key, and one for each of its lists."""
-    dp, recoveries = result["dp"], result["recoveries"]
-    figures = {"step_s": result["step_s"], "groups": len(result["groups"])}
-    figures |= _numbers({key: value for key, value in result.items() if key not in _NOT_FIGURES})
-    figures["dp.cross_tor_share"] = dp["cross_tor_bytes"] / dp["bytes"] if dp["bytes"] else None
-    figures["recoveries"] = len(recoveries)
-    figures["unrecovered"] = sum(recovery["outage_ms"] is None for recovery in recoveries)
-    for key in ("detect_ms", "rewire_ms", "outage_ms", "resume_ms"):
-        times = [recovery[key] for recovery in recoveries if recovery[key] is not None]
-        figures[key] = median(times) if times else None
-    for row in (result.get("goodput") or {}).get("rows", [])[1:]:
-        figures[f"goodput.{row['architecture']}"] = row["goodput"]
-    return figures | {"slowdown": result["scenario"]["slowdown"]}
+    figures = {"step_s": result.step_s, "groups": len(result.groups)}
+    figures |= _numbers({key: value for key, value in result.document().items() if key not in _NOT_FIGURES})
+    figures["dp.cross_tor_share"] = result.dp.cross_tor_share
+    figures["recoveries"] = len(result.recoveries)
+    figures["unrecovered"] = result.unrecovered
+    for name in RECOVERY_TIMES:
+        figures[name] = result.recovery_median(name)
+    if result.goodput:
+        for rival in result.goodput.rows[1:]:
+            figures[f"goodput.{rival.architecture}"] = rival.goodput
+    figures["slowdown"] = result.scenario["slowdown"]
+    return figures
 
 
 def _numbers(section: Mapping[str, Any], prefix: str = "") -> dict[str, float | None]:
@@ -72,7 +73,7 @@ def _numbers(section: Mapping[str, Any], prefix: str = "") -> dict[str, float | 
     return found
 
 
-def _check_this_machine(task: Task) -> None:
+def _check_this_machine(task: SweepTask) -> None:
     if task["version"] != __version__:
         raise MachineError(f"a worker has hbdlab {__version__}, not {task['version']}; install the same on all")
     for name, digest in task["files"].items():
@@ -101,5 +102,6 @@ def _digest(path: Path) -> str | None:
 
 @lru_cache(maxsize=256)
 def _read_digest(path: Path, modified_ns: int, size: int) -> str:
+    """The time and the size are only the cache's key, so that a changed file is read again."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -44,20 +44,20 @@ def command(
 ) -> None:
     """Run a scenario: a cluster, a job and its faults."""
     launched = time.monotonic() - time.process_time()  # so far this process has only been starting
-    from hbdlab.commands.run_output import print_heading, print_result, progress
+    from hbdlab.commands.run_output import print_heading, print_result, print_warnings, progress
     from hbdlab.core.files import output_folder
-    from hbdlab.experiments.run.runner import Run
+    from hbdlab.experiments.run.runner import Run, RunOptions
     from hbdlab.experiments.scenario import load_scenario
 
     links = [link.strip() for given in pcap or () for link in given.split(",")]
-    loaded = load_scenario(scenario, settings or ())
-    run = Run(loaded, engine, datapath, controller, framework, controller_command, links, sizes, launched)
+    options = RunOptions(engine, datapath, controller, framework, controller_command, links, sizes)
+    run = Run(load_scenario(scenario, settings or ()), options, launched)
     folder = output_folder(out, Path(scenario).stem, overwrite=overwrite)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a kill keeps the results, as Ctrl-C does
     if not as_json:
         print_heading(run)
     try:
-        with nullcontext() if as_json else progress(run.engine.spec) as watch:
+        with nullcontext() if as_json else progress(run.scenario.job.steps) as watch:
             run.execute(folder, watch)
     except KeyboardInterrupt:
         kept = f"The results so far are in {folder}" if run.result else "No step had begun."
@@ -67,10 +67,10 @@ def command(
         if out is None and not any(folder.iterdir()):
             folder.rmdir()
         if run.result:
-            print_json(run.result) if as_json else print_result(run, folder)
-            for warning in run.result["warnings"]:
-                console(stderr=True).print(f"warning: {warning}", style="yellow")
-            if not run.result["valid"]:
-                console(stderr=True).print("NOT VALID: this run's times are not the network's.", style="bold red")
-    if strict and run.result and not run.result["valid"]:
+            if as_json:
+                print_json(run.result.document())
+            else:
+                print_result(run.result, run.scenario, folder if run.saved else None)
+            print_warnings(run.result)
+    if strict and run.result and not run.result.valid:
         raise ExperimentError("the run is not valid, and --strict was given")

@@ -1,7 +1,8 @@
 """What ``hbdlab run`` shows: progress while it runs, then the rings, the bandwidth, the recoveries and the traffic."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,19 +11,22 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from hbdlab.commands.common import console, print_table
 from hbdlab.core.units import format_rate, format_size
-from hbdlab.emulator.events import Record
-from hbdlab.emulator.spec import RunSpec
-from hbdlab.experiments.result.summary import bandwidth, by_name, median_of
+from hbdlab.emulator.events import Emit, Event, Injected, Noted, Started, Steps
+from hbdlab.experiments.result.model import RECOVERY_TIMES, CollectiveFigures, RecoveryFigures, RunResult
 from hbdlab.experiments.run.runner import Run
+from hbdlab.experiments.scenario import Scenario
 
 _MOST_ROWS = 12
-_SHOWN_APART = {"lab", "sizes", "tp", "dp", "scenario"}
+_MOST_FAULT_LINES = 48
 _print_some = partial(print_table, most=_MOST_ROWS, rest="in result.json")
 
 
 def print_heading(run: Run) -> None:
-    spec, slowdown = run.engine.spec, run.engine.slowdown
-    ring, tree, demand = spec.cluster.ring, spec.cluster.tree, spec.demand
+    spec = run.engine.spec
+    ring = spec.cluster.ring
+    tree = spec.cluster.tree
+    demand = run.scenario.demand()
+    slowdown = run.engine.slowdown
     console().print(
         f"{ring.nodes:,} nodes x {ring.gpus_per_node} GPUs, K={ring.k}, under {tree.tors:,} ToRs in "
         f"{tree.pods} pod(s); {demand.groups:,} group(s) of TP-{demand.tp}, DP-{demand.dp}\n"
@@ -32,128 +36,183 @@ def print_heading(run: Run) -> None:
 
 
 @contextmanager
-def progress(spec: RunSpec) -> Iterator[Callable[[Record], None]]:
+def progress(steps: int) -> Iterator[Emit]:
+    """Gives what to call with each event of a run of so many steps."""
     out = console(stderr=True)
     columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     with Progress(*columns, console=out, transient=True, disable=not out.is_terminal, refresh_per_second=4) as bar:
-        task, told, next_line = bar.add_task("starting", total=spec.job.steps), 0, 0.0
-
-        def watch(record: Record) -> None:
-            nonlocal told, next_line
-            if record["event"] == "started":
-                bar.update(task, description="steps")
-            elif record["event"] == "steps":
-                done = record["step"] + record["count"] - 1
-                bar.update(task, completed=done)
-                if not out.is_terminal and done >= next_line:
-                    out.print(f"{record['t']:9.3f} s  step {done:,} of {spec.job.steps:,}")
-                    next_line = done + spec.job.steps / 10
-            elif record["event"] in ("fault", "note") and (told := told + 1) <= 4 * _MOST_ROWS:
-                out.print(f"{record['t']:9.3f} s  {record.get('fault') or record['message']}"[:200])
-                if told == 4 * _MOST_ROWS:
-                    out.print("Later faults are only in events.jsonl.")
-
-        yield watch
+        yield _RunProgress(bar, steps).show
 
 
-def print_result(run: Run, folder: Path) -> None:
-    result = run.result or {}
-    _print_rings(result["initial_groups"], result["groups"])
-    if result["steps_done"]:
-        _print_bandwidth(run, result)
-    if recoveries := result["recoveries"]:
-        times = ("detect_ms", "rewire_ms", "outage_ms", "resume_ms")
-        rows = [
-            [r["fault"][:40], f"{r['at_s']:.3f}", *(_ms(r[key]) for key in times), r["groups_touched"]]
-            for r in recoveries
-        ]
-        columns = ["fault", "at (s)", "detected", "rewired", "outage over", "job resumed", "groups touched"]
-        _print_some("Recoveries, in ms from the fault", columns, rows)
-    out, dp = console(), result["dp"]
-    if dp["bytes"]:
-        across = f"{format_size(dp['cross_tor_bytes'], 3)} ({dp['cross_tor_bytes'] / dp['bytes']:.1%}) crossed ToRs"
-        out.print(f"\nThe GPUs sent {format_size(dp['bytes'], 3)} into the Fat-Tree, and {across}.")
-    for name, figures in result.items():
-        if isinstance(figures, dict) and name not in _SHOWN_APART:
+class _RunProgress:
+    """A bar on a terminal, and elsewhere a line for each tenth of the steps. The first faults get a line each."""
+
+    def __init__(self, bar: Progress, steps: int) -> None:
+        self._bar = bar
+        self._steps = steps
+        self._task = bar.add_task("starting", total=steps)
+        self._next_line_at_step = 0.0
+        self._fault_lines = 0
+
+    def show(self, event: Event) -> None:
+        match event:
+            case Started():
+                self._bar.update(self._task, description="steps")
+            case Steps():
+                self._show_steps(event)
+            case Injected():
+                self._show_fault(event.t, event.fault)
+            case Noted():
+                self._show_fault(event.t, event.message)
+
+    def _show_steps(self, steps: Steps) -> None:
+        done = steps.step + steps.count - 1
+        self._bar.update(self._task, completed=done)
+        if self._bar.disable and done >= self._next_line_at_step:
+            self._bar.console.print(f"{steps.t:9.3f} s  step {done:,} of {self._steps:,}")
+            self._next_line_at_step = done + self._steps / 10
+
+    def _show_fault(self, t: float, text: str) -> None:
+        self._fault_lines += 1
+        if self._fault_lines <= _MOST_FAULT_LINES:
+            self._bar.console.print(f"{t:9.3f} s  {text}"[:200])
+        if self._fault_lines == _MOST_FAULT_LINES:
+            self._bar.console.print("Later faults are only in events.jsonl.")
+
+
+def print_result(result: RunResult, scenario: Scenario, saved_in: Path | None) -> None:
+    out = console()
+    _print_rings("Rings before", result.initial_groups, result.groups, changed_mark="")
+    _print_rings("Rings after", result.groups, result.initial_groups, changed_mark="   (new)")
+    if result.steps_done:
+        _print_bandwidth(result, scenario)
+    if result.recoveries:
+        _print_recoveries(result.recoveries)
+    dp = result.dp
+    if dp.bytes:
+        across = f"{format_size(dp.cross_tor_bytes, 3)} ({dp.cross_tor_share:.1%}) crossed ToRs"
+        out.print(f"\nThe GPUs sent {format_size(dp.bytes, 3)} into the Fat-Tree, and {across}.")
+    for name, figures in result.sections.items():
+        if name != "lab":  # it only repeats an option
             _print_section(name, figures)
-    steps = f"{result['steps_done']:,} of {run.engine.spec.job.steps:,} steps in {result['duration_s']:,.2f} s"
-    out.print(f"\n{steps}." + (f"\nResults, plots and report.html are in {folder}" if run.saved else ""))
+    if result.goodput:
+        _print_section("goodput", asdict(result.goodput))
+    out.print(f"\n{result.steps_done:,} of {result.steps_asked:,} steps in {result.duration_s:,.2f} s.")
+    if saved_in:
+        out.print(f"Results, plots and report.html are in {saved_in}")
+
+
+def print_warnings(result: RunResult) -> None:
+    out = console(stderr=True)
+    for warning in result.warnings:
+        out.print(f"warning: {warning}", style="yellow")
+    if not result.valid:
+        out.print("NOT VALID: this run's times are not the network's.", style="bold red")
+
+
+def _print_rings(title: str, groups: list[list[str]], others: list[list[str]], changed_mark: str) -> None:
+    """Where not all of them fit, those that are not among the ``others`` come first."""
+    out = console()
+    out.print(f"\n{title}", style="bold")
+    unchanged = set(map(tuple, others))
+    if len(groups) > _MOST_ROWS:
+        groups = sorted(groups, key=lambda group: tuple(group) in unchanged)
+    for group in groups[:_MOST_ROWS]:
+        mark = "" if tuple(group) in unchanged else changed_mark
+        out.print(f"  {' = '.join(group)}{mark}")
+    if not groups:
+        out.print("  none")
+    elif len(groups) > _MOST_ROWS:
+        out.print(f"  and {len(groups) - _MOST_ROWS:,} more")
+
+
+def _print_recoveries(recoveries: Sequence[RecoveryFigures]) -> None:
+    rows = []
+    for recovery in recoveries:
+        times = [_ms(getattr(recovery, name)) for name in RECOVERY_TIMES]
+        rows.append([recovery.fault[:40], f"{recovery.at_s:.3f}", *times, recovery.groups_touched])
+    columns = ["fault", "at (s)", "detected", "rewired", "outage over", "job resumed", "groups touched"]
+    _print_some("Recoveries, in ms from the fault", columns, rows)
 
 
 def _ms(value: float | None) -> str:
     return "never" if value is None else f"{value:,.2f}"
 
 
-def _print_rings(before: list[list[str]], after: list[list[str]]) -> None:
-    first, last = set(map(tuple, before)), set(map(tuple, after))
-    out = console()
-    for title, groups, other in (("Rings before", before, last), ("Rings after", after, first)):
-        out.print(f"\n{title}", style="bold")
-        changed_first = sorted(groups, key=lambda group: len(groups) > _MOST_ROWS and tuple(group) in other)
-        for group in changed_first[:_MOST_ROWS]:
-            out.print(f"  {' = '.join(group)}{'' if other is last or tuple(group) in other else '   (new)'}")
-        if not 0 < len(groups) <= _MOST_ROWS:
-            out.print(f"  and {len(groups) - _MOST_ROWS:,} more" if groups else "  none")
+@dataclass(frozen=True)
+class _NcclRow:
+    name: str
+    collective: str
+    size_bytes: int
+    figures: CollectiveFigures
+    ideal_bps: float
 
 
-def _print_bandwidth(run: Run, result: Mapping[str, Any]) -> None:
-    spec, slowdown, job = run.engine.spec, run.engine.slowdown, run.engine.spec.job
-    steps = by_name(run.records)["steps"]
-    spans = {"TP": steps}
-    if recoveries := result["recoveries"]:
-        spans["before"] = [step for step in steps if step["t"] < recoveries[0]["at_s"]]
-        spans["after"] = [step for step in steps if step["t"] > recoveries[-1]["at_s"]]
-    rows = []
-    for name, some in spans.items():
-        figures = bandwidth(job.collective, spec.demand.tp, job.tp_bytes, median_of(some, "tp_s"))
-        rows.append((name, job.tp_bytes, figures | {"wrong": sum(step["tp_wrong"] for step in some)}, spec.hbd_bps))
-    rows.append(("DP", job.dp_bytes, result["dp"], spec.dcn_bps))
-    title = f"TP {job.collective}{', DP all-reduce' * (spec.demand.dp > 1)}: medians"
-    _print_nccl(title + "; TP also before and after the faults" * bool(recoveries), rows, job.collective, slowdown)
-    if sizes := result.get("sizes"):
-        rows = [("" if row["valid"] else "*", row["size_bytes"], row, spec.hbd_bps) for row in sizes]
-        _print_nccl(f"{job.collective} by size, on the healthy cluster", rows, job.collective, slowdown)
-        if not all(row["valid"] for row in sizes):
+def _print_bandwidth(result: RunResult, scenario: Scenario) -> None:
+    job = scenario.job
+    collective = job.collective
+    slowdown = result.scenario["slowdown"]
+    hbd_bps = result.tp.ideal_bps
+    dcn_bps = result.dp.ideal_bps
+    assert hbd_bps
+    assert dcn_bps
+
+    spans = {"TP": result.tp, "before": result.tp_before, "after": result.tp_after}
+    rows = [_NcclRow(name, collective, job.tp_bytes, figures, hbd_bps) for name, figures in spans.items() if figures]
+    rows.append(_NcclRow("DP", "all-reduce", job.dp_bytes, result.dp, dcn_bps))
+    title = f"TP {collective}, DP all-reduce: medians" if job.dp > 1 else f"TP {collective}: medians"
+    if result.recoveries:
+        title += "; TP also before and after the faults"
+    _print_nccl(title, rows, slowdown)
+
+    if result.sizes:
+        rows = [
+            _NcclRow("" if size.valid else "*", collective, size.size_bytes, size, hbd_bps) for size in result.sizes
+        ]
+        _print_nccl(f"{collective} by size, on the healthy cluster", rows, slowdown)
+        if not all(size.valid for size in result.sizes):
             console().print("* not valid: the host or the shaper's burst set this row's time, not the links")
     if slowdown != 1:
         console().print(f"hw bus: busbw at the hardware's rates, which are {slowdown:,.12g} times these")
 
 
-def _print_nccl(
-    title: str, rows: Sequence[tuple[str, int, Mapping[str, Any], float]], collective: str, slowdown: float
-) -> None:
-    """The columns of nccl-tests, which counts in bytes and decimal units."""
-    unit, scale = ("GB/s", 8e9) if rows[0][3] >= 8e9 else ("MB/s", 8e6)
-    columns = [
-        "",
-        "size\n(B)",
-        "count",
-        "type",
-        "redop",
-        "time\n(us)",
-        f"algbw\n({unit})",
-        f"busbw\n({unit})",
-        "#wrong",
-    ]
-    columns += ["of\nideal", *(["hw bus\n(GB/s)"] if slowdown != 1 else [])]
+def _print_nccl(title: str, rows: Sequence[_NcclRow], slowdown: float) -> None:
+    """The columns of nccl-tests, which counts in bytes and decimal units. Sums that nothing checked get a dash."""
+    unit, unit_bps = ("GB/s", 8e9) if rows[0].ideal_bps >= 8e9 else ("MB/s", 8e6)
+    columns = ["", "size\n(B)", "count", "type", "redop", "time\n(us)"]
+    columns += [f"algbw\n({unit})", f"busbw\n({unit})", "#wrong", "of\nideal"]
+    if slowdown != 1:
+        columns.append("hw bus\n(GB/s)")
     table = []
-    for name, size, row, ideal_bps in rows:
-        if row["time_s"]:
-            redop = "sum" if "reduce" in collective or name == "DP" else "none"
-            rates = f"{row['algbw_bps'] / scale:.2f}", f"{row['busbw_bps'] / scale:.2f}"
-            cells = [name, size, size // 4, "float", redop, _us(row["time_s"]), *rates, row["wrong"]]
-            cells += [
-                f"{row['busbw_bps'] / ideal_bps:.1%}".replace("100.0", "100"),
-                f"{row['busbw_bps'] * slowdown / 8e9:.1f}",
-            ]
-            table.append(cells[: len(columns)])
+    above_ideal = False
+    for row in rows:
+        figures = row.figures
+        if figures.time_s is None or figures.algbw_bps is None or figures.busbw_bps is None:
+            continue
+        cells = [
+            row.name,
+            row.size_bytes,
+            row.size_bytes // 4,
+            "float",
+            "sum" if "reduce" in row.collective else "none",
+            _us(figures.time_s),
+            f"{figures.algbw_bps / unit_bps:.2f}",
+            f"{figures.busbw_bps / unit_bps:.2f}",
+            figures.wrong,
+            f"{figures.busbw_bps / row.ideal_bps:.1%}".replace("100.0", "100"),
+        ]
+        if slowdown != 1:
+            cells.append(f"{figures.busbw_bps * slowdown / 8e9:.1f}")
+        table.append(cells)
+        above_ideal |= figures.busbw_bps > 1.001 * row.ideal_bps
     print_table(title, columns, table)
-    if any((row["busbw_bps"] or 0) > 1.001 * ideal_bps for _, _, row, ideal_bps in rows):
+    if above_ideal:
         console().print("over 100%: an idle link lets its first frames through at once, which shows in a short message")
 
 
 def _us(seconds: float) -> str:
-    return f"{seconds * 1e6:.{0 if seconds >= 0.01 else 1}f}"
+    decimals = 0 if seconds >= 0.01 else 1
+    return f"{seconds * 1e6:.{decimals}f}"
 
 
 def _print_section(name: str, figures: Mapping[str, Any]) -> None:
@@ -162,7 +221,8 @@ def _print_section(name: str, figures: Mapping[str, Any]) -> None:
         print_table(name, ["figure", "value"], plain)
     for key, rows in figures.items():
         if isinstance(rows, list) and rows and isinstance(rows[0], dict):
-            _print_some(f"{name}: {key}", list(rows[0]), [[_cell(row.get(c)) for c in rows[0]] for row in rows])
+            columns = list(rows[0])
+            _print_some(f"{name}: {key}", columns, [[_cell(row.get(column)) for column in columns] for row in rows])
     for note in figures.get("notes", ()):
         console().print(f"  {note}")
 
@@ -170,4 +230,6 @@ def _print_section(name: str, figures: Mapping[str, Any]) -> None:
 def _cell(value: object) -> object:
     if isinstance(value, list):
         return " ".join(map(str, value))
-    return (f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}") if isinstance(value, float) else value
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
+    return value

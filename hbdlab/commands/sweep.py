@@ -103,7 +103,8 @@ def _progress_bar() -> Iterator[Callable[[int, int, int], None]]:
     """A bar on a terminal, and elsewhere a line for each tenth of the runs."""
     from rich import progress
 
-    out, tenths = console(stderr=True), set()
+    out = console(stderr=True)
+    tenths_told: set[int] = set()
     columns = progress.BarColumn(), progress.MofNCompleteColumn(), "{task.description}", progress.TimeRemainingColumn()
     bar = progress.Progress(*columns, console=out, disable=not out.is_terminal, transient=True)
 
@@ -113,8 +114,8 @@ def _progress_bar() -> Iterator[Callable[[int, int, int], None]]:
             bar.add_task(words, total=total, completed=ended)
             bar.start()
         bar.update(bar.task_ids[0], completed=ended, description=words)
-        if bar.disable and ended and 10 * ended // total not in tenths:
-            tenths.add(10 * ended // total)
+        if bar.disable and ended and (tenth := 10 * ended // total) not in tenths_told:
+            tenths_told.add(tenth)
             out.print(f"{ended}/{total} {words}")
 
     try:
@@ -127,26 +128,33 @@ def _progress_bar() -> Iterator[Callable[[int, int, int], None]]:
 def _print_rows(document: Mapping[str, Any], asked: Sequence[str]) -> None:
     from hbdlab.experiments.studies.study import Column
     from hbdlab.experiments.sweep.plan import shown_figures
-    from hbdlab.experiments.sweep.table import is_share
+    from hbdlab.experiments.sweep.table import is_share, shown_rows
 
     names = shown_figures(document, asked if document["figures"] else ())
     columns = [Column(name, name, ".2%" if is_share(name) else ".4g") for name in names]
     lines = []
-    for labels, row in zip(product(*document["vary"].values()), document["rows"], strict=True):
-        runs = f"{row['runs']}" + (f", {row['failed']} failed" if row["failed"] else "")
-        lines.append([*labels, runs + (", not valid" if row["valid"] is False else "")])
-        lines[-1] += [column.text(row) for column in columns]
+    for labels, row in zip(product(*document["vary"].values()), shown_rows(document), strict=True):
+        runs = str(row["runs"])
+        if row["failed"]:
+            runs += f", {row['failed']} failed"
+        if row["valid"] is False:  # None means that no run finished
+            runs += ", not valid"
+        lines.append([*labels, runs, *(column.text(row) for column in columns)])
     title = f"Sweep on the {document['engine']} engine" + (": mean ±95% interval" if document["repeats"] > 1 else "")
     print_table(title, [*document["vary"], "runs", *names], lines, keys=max(1, len(document["vary"])))
 
 
 def _print_problems(document: Mapping[str, Any], folder: Path) -> None:
-    out, failed = console(stderr=True), document["failed"]
+    out = console(stderr=True)
+    failed = document["failed"]
     for message in document["warnings"][-_MOST_LINES:]:
         out.print(f"warning: {message}", style="yellow")
     for run in failed[:_MOST_LINES]:
-        point = run["point"] | ({"seed": run["seed"]} if document["repeats"] > 1 and run["seed"] is not None else {})
-        out.print(f"failed at {' '.join(f'{key}={value}' for key, value in point.items())}: {run['error']}")
+        point = dict(run["point"])
+        if document["repeats"] > 1 and run["seed"] is not None:
+            point["seed"] = run["seed"]
+        where = " ".join(f"{key}={value}" for key, value in point.items())
+        out.print(f"failed at {where}: {run['error']}")
     if failed:
         done = sum(row["runs"] for row in document["rows"])
         raise ExperimentError(f"{len(failed)} of {done + len(failed)} runs failed; {folder / 'sweep.json'} lists them")

@@ -31,6 +31,13 @@ def test_the_result_has_the_closed_form_figures_and_its_scenario_runs_again(cli,
         assert hbdlab.run(again, engine="flow") | {"startup_s": 0} == result | {"startup_s": 0}
 
 
+def test_the_flow_engine_checks_no_sums_so_its_tables_show_a_dash(cli):
+    lines = cli(*FLOW, "--sizes", "1KiB").stdout.splitlines()
+    assert [line.split()[-3] for line in lines if " float " in line] == ["-"] * 5
+    lines = cli("sweep", "failover", "--vary", "cluster.k=2,3", "--show", "tp.wrong,dp.wrong").stdout.splitlines()
+    assert [line.split() for line in lines if line.endswith(" -")] == [["2", "1", "-", "-"], ["3", "1", "-", "-"]]
+
+
 def test_an_existing_result_is_replaced_only_on_request(cli, tmp_path):
     (tmp_path / "out").mkdir()
     for name in ("result.json", "notes.txt", "mine.pcap"):

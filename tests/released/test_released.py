@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 
 import hbdlab
+from hbdlab.experiments.result.builder import ResultBuilder
+from hbdlab.experiments.result.log import LogReader
+from hbdlab.experiments.result.stored import load_result
 from hbdlab.topologies.wiring import read_wiring, wiring_document
 
 pytestmark = pytest.mark.parametrize(
@@ -38,7 +41,18 @@ def test_its_run_gives_a_report_with_every_event_read(release, tmp_path, cli):
     shutil.copytree(release, tmp_path / "run")
     cli("report", "run")
     assert "fail n1" in (tmp_path / "run/report.html").read_text()
-    assert read_run(release).unreadable_lines == 0
+    assert read_run(release).log.unreadable_lines == 0
+
+
+def test_its_result_loads_whole_and_its_log_builds_the_same_one(release):
+    stored = json.loads((release / "result.json").read_text())
+    assert contains(load_result(release / "result.json").document(), stored)
+    scenario = hbdlab.load_scenario(stored["scenario"])
+    builder = ResultBuilder(scenario, stored["engine"], scenario.slowdown)
+    for event in LogReader(release / "events.jsonl"):
+        builder.add(event)
+    rebuilt = builder.result(startup_s=stored["startup_s"]).document()
+    assert contains(rebuilt | {"version": stored["version"]}, stored)
 
 
 def test_its_wiring_file_means_the_same(release):

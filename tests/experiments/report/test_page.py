@@ -145,6 +145,12 @@ def test_a_run_that_cannot_be_trusted_says_so_at_the_top_on_the_slider_and_in_th
     assert page.browser.title.startswith(flag or "run")
 
 
+@pytest.mark.parametrize(("engine", "shown"), [("flow", "\N{EN DASH}"), ("packet", "0")])
+def test_wrong_elements_are_counted_only_where_sums_were_checked(page, saved, engine, shown):
+    headings, tp, dp = page.open(saved(result={"engine": engine})).rows("Collectives")
+    assert tp[headings.index("Wrong")] == dp[headings.index("Wrong")] == shown
+
+
 def test_a_failed_run_gives_the_reason(page, saved):
     page.open(saved("faults=[{at: 1s, fail: [n0, n1, n2, n3, n4, n5]}]")).press(Keys.RIGHT * 9)
     assert "no TP group exists" in page.text(".grave")

@@ -4,6 +4,7 @@ import pytest
 
 from hbdlab.core.errors import InputError
 from hbdlab.experiments.report import write_report
+from hbdlab.experiments.report.page import render
 from hbdlab.experiments.report.saved import read_run
 
 
@@ -53,6 +54,13 @@ def test_a_damaged_line_of_the_log_is_left_out_and_owned_up_to(saved, line):
     assert "1 line(s) of events.jsonl could not be read" in write_report(folder).read_text()
 
 
+def test_events_and_fields_of_a_later_hbdlab_are_no_damage(saved):
+    note = {"event": "note", "t": 1, "section": "nics", "message": "n2 drains", "colour": "red"}
+    page = write_report(saved(events=[{"event": "eclipse", "t": 1}, note])).read_text()
+    assert "n2 drains" in page
+    assert "Damaged log" not in page
+
+
 def test_a_log_that_lost_its_end_is_noticed(saved):
     log = saved() / "events.jsonl"
     log.write_text(log.read_text().splitlines()[0])
@@ -70,9 +78,11 @@ def test_the_log_of_another_run_is_refused(saved):
 def test_files_that_went_through_windows_read_the_same(saved, encoding):
     folder = saved()
     before = read_run(folder)
+    page = render([before])
     for path in folder.iterdir():
         path.write_text(path.read_text(), encoding=encoding, newline="\r\n")
     assert read_run(folder / "result.json") == before
+    assert render([read_run(folder)]) == page
 
 
 def test_a_report_runs_none_of_the_scenarios_code(saved, tmp_path):

@@ -1,3 +1,4 @@
+import json
 from itertools import pairwise
 
 import pytest
@@ -21,7 +22,7 @@ def test_thinning_keeps_every_byte_and_makes_no_spike_of_part_of_a_step(saved):
     )
     rates = series.throughput(run)
     sent = sum((now[0] - last[0]) * now[1] / 8 for last, now in pairwise([[0], *rates]))
-    assert sent == pytest.approx(run.result["tp"]["bytes"], rel=1e-3)
+    assert sent == pytest.approx(run.result.tp.bytes, rel=1e-3)
     assert max(tp for _, tp, _, _ in rates) < 1.5 * RING_BPS * TP_S / (5 + TP_S + DP_S)
 
 
@@ -49,3 +50,14 @@ def test_link_loads_are_means_between_faults_though_packet_runs_log_only_changes
     assert (before["began"], before["end"], any(before["loads"])) == (0, 2, False)
     assert (after["began"], after["end"], after["loads"][:3]) == (2, 6, [1000, 100, 0])
     assert loads["peak"] == pytest.approx(0.5)  # 50 Mbit in 4 s, on one of two uplinks for 8 GPUs of 6.25 Mbit/s
+
+
+def test_samples_that_were_logged_out_of_order_give_the_same_series(saved):
+    folder = saved()
+    run = read_run(folder)
+    in_order = series.throughput(run), series.link_loads(run), series.group_counts(run)
+    lines = (folder / "events.jsonl").read_text().splitlines()
+    latest_first = sorted(lines, key=lambda line: -json.loads(line)["t"])
+    (folder / "events.jsonl").write_text("\n".join(latest_first))
+    run = read_run(folder)
+    assert (series.throughput(run), series.link_loads(run), series.group_counts(run)) == in_order

@@ -15,7 +15,7 @@ def test_replaying_the_moments_ends_with_the_runs_own_groups(saved, seed, over):
         members = [node for nodes in groups.values() for node in nodes or ()]
         assert len(members) == len(set(members))
     assert [moment.t for moment in stops] == sorted(moment.t for moment in stops)
-    assert sorted([f"n{node}" for node in nodes] for nodes in groups.values() if nodes) == sorted(run.result["groups"])
+    assert sorted([f"n{node}" for node in nodes] for nodes in groups.values() if nodes) == sorted(run.result.groups)
 
 
 def test_a_fault_of_many_nodes_has_a_short_name(saved):

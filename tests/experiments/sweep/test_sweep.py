@@ -7,6 +7,7 @@ from scipy import stats
 from hbdlab.core.errors import InputError
 from hbdlab.experiments.run.runner import run
 from hbdlab.experiments.sweep import sweep
+from hbdlab.experiments.sweep.table import shown_rows
 
 
 def read_csv(path):
@@ -104,7 +105,5 @@ def test_a_sweep_can_put_the_two_engines_side_by_side():
     scenario = {"cluster": {"nodes": 3}, "slowdown": 640_000, "job": {"tp": 4, "groups": 1, "tp_bytes": "64KiB"}}
     found = sweep(scenario, {"engine": ["flow", "packet"], "job.steps": [2]})
     assert found["failed"] == []
-    assert [(row["engine"], row["steps_done"], row["tp.wrong"]) for row in found["rows"]] == [
-        ("flow", 2, 0),
-        ("packet", 2, 0),
-    ]
+    assert [(row["engine"], row["steps_done"]) for row in found["rows"]] == [("flow", 2), ("packet", 2)]
+    assert [row["tp.wrong"] for row in shown_rows(found)] == [None, 0]

@@ -13,7 +13,7 @@ from hbdlab.core.files import output_folder, write_file, writing
 NAME = "runs.jsonl"
 
 
-class Journal:
+class FinishedRuns:
     """With no folder it keeps the runs in memory only."""
 
     def __init__(self, folder: Path | None, planned: Collection[str], *, overwrite: bool) -> None:
@@ -25,12 +25,13 @@ class Journal:
         resuming = not overwrite and os.path.isfile(self._path)
         output_folder(folder, "sweep", overwrite=overwrite or resuming)
         if resuming:
-            self.runs = _finished(self._path)
+            self.runs = _read_successes(self._path)
         if not self.runs.keys() <= set(planned):
             raise InputError(
                 f"{folder} holds runs that are not part of this sweep: their scenario, options or files differ; "
                 "choose another --out, or add --overwrite"
             )
+        # Written anew, so that nothing is appended to half a line.
         write_file(self._path, "".join(map(_line, self.runs.values())))
 
     def add(self, run: dict[str, Any]) -> None:
@@ -44,7 +45,7 @@ def _line(run: Mapping[str, Any]) -> str:
     return json.dumps(run) + "\n"
 
 
-def _finished(path: Path) -> dict[str, dict[str, Any]]:
+def _read_successes(path: Path) -> dict[str, dict[str, Any]]:
     try:
         lines = path.read_bytes().splitlines()
     except OSError as error:

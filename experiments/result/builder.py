@@ -1,0 +1,189 @@
+"""The result of a run, built event by event."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from hbdlab import __version__
+from hbdlab.emulator.events import (
+    Event,
+    Injected,
+    Recovered,
+    RingsChanged,
+    SectionFigures,
+    Started,
+    Steps,
+    Traffic,
+    Warned,
+)
+from hbdlab.experiments.result.collectives import DpTimes, TimedCollective, TpAroundFaults, TpTimes
+from hbdlab.experiments.result.model import DpFigures, PhaseFigures, RecoveryFigures, RunResult, SizeFigures
+from hbdlab.experiments.result.validity import PaceCheck
+from hbdlab.experiments.scenario import Scenario
+from hbdlab.topologies.faults import Fault
+
+if TYPE_CHECKING:
+    from hbdlab.experiments.result.goodput import GoodputAccount
+
+_by_time = attrgetter("t")
+
+
+class ResultBuilder:
+    """``add`` each event in the order of the log, and ask for the ``result`` at any point.
+
+    That order is not quite the order of time. So "the last" of anything here is the one with the highest ``t``.
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        engine: str,
+        slowdown: float,
+        controller: str = "builtin",
+        faults: Sequence[Fault] | None = None,
+    ) -> None:
+        """``faults`` is ``scenario.all_faults()``, from a caller that has them already: a long trace is slow."""
+        self._scenario = scenario
+        self._engine = engine
+        self._slowdown = slowdown
+        self._controller = controller
+        job = scenario.job
+        self._tp_collective = TimedCollective(job.collective, job.tp, job.tp_bytes, engine)
+        self._tp = TpTimes(self._tp_collective)
+        self._tp_around_faults = TpAroundFaults(self._tp_collective)
+        self._dp = DpTimes(TimedCollective("all-reduce", job.dp, job.dp_bytes, engine))
+        self._step_median = self._tp_collective.new_median()
+        self._pace = PaceCheck()
+        self._steps_done = 0
+        self._duration_s = 0.0
+        self._groups: set[tuple[str, ...]] = set()
+        self._initial_groups: set[tuple[str, ...]] | None = None
+        self._traffic: Traffic | None = None
+        self._recoveries: list[Recovered] = []
+        self._warnings: list[Warned] = []
+        self._sections: dict[str, SectionFigures] = {}
+        self._sections_began: dict[str, float] = {}
+        self._sizes: list[SizeFigures] = []
+        self._goodput = _goodput_account(scenario, faults)
+
+    def add(self, event: Event) -> None:
+        match event:
+            case Steps():
+                self._add_steps(event)
+            case Traffic() if self._traffic is None or event.t >= self._traffic.t:
+                self._traffic = event
+            case RingsChanged():
+                self._groups.difference_update(map(tuple, event.broken))
+                self._groups.update(map(tuple, event.formed))
+            case Started() if self._initial_groups is None:
+                self._initial_groups = set(self._groups)
+            case Injected():
+                self._tp_around_faults.fault_struck(event.t)
+            case Recovered():
+                self._recoveries.append(event)
+                self._tp_around_faults.fault_hit_a_group(event.t)
+            case Warned():
+                self._warnings.append(event)
+            case SectionFigures():
+                self._add_section(event)
+        if self._goodput:
+            self._goodput.add(event)
+
+    def add_sizes(self, measured: Mapping[int, Iterable[Steps]]) -> None:
+        """The steps that timed TP at each message size. They ran apart from the job, and are not in its log."""
+        for size, measurements in measured.items():
+            times = TpTimes(replace(self._tp_collective, size_bytes=size))
+            pace = PaceCheck()
+            for steps in measurements:
+                times.add(steps)
+                pace.add(steps)
+            row = SizeFigures(**vars(times.figures()), size_bytes=size, count=size // 4, valid=not pace.doubts())
+            self._sizes.append(row)
+
+    def wrong_elements(self) -> int:
+        """How many were found wrong so far, at any size."""
+        return sum(figures.wrong or 0 for figures in (self._tp.figures(), self._dp.figures(), *self._sizes))
+
+    def result(self, status: str = "done", error: str | None = None, startup_s: float | None = None) -> RunResult:
+        """The arguments are what only the launcher knows: how the run ended, and how long it took to start."""
+        warnings = sorted(self._warnings, key=_by_time)
+        grave = [warning.message for warning in warnings if warning.invalidates] + self._pace.doubts()
+        mild = [warning.message for warning in warnings if not warning.invalidates]
+        traffic = self._traffic or Traffic(0.0, hbd_bytes=0, dp_bytes=0, cross_tor_bytes=0)
+        cluster = self._scenario.cluster
+        return RunResult(
+            version=__version__,
+            engine=self._engine,
+            scenario=self._scenario.resolved_document(self._slowdown),
+            controller=self._controller,
+            startup_s=startup_s,
+            valid=not grave,
+            warnings=grave + mild,
+            duration_s=self._duration_s,
+            steps_done=self._steps_done,
+            step_s=self._step_median.value(),
+            initial_groups=_in_ring_order(self._groups if self._initial_groups is None else self._initial_groups),
+            groups=_in_ring_order(self._groups),
+            tp=PhaseFigures(
+                **vars(self._tp.figures()), ideal_bps=cluster.hbd_rate / self._slowdown, bytes=traffic.hbd_bytes
+            ),
+            dp=DpFigures(
+                **vars(self._dp.figures()),
+                ideal_bps=cluster.dcn_rate / self._slowdown,
+                bytes=traffic.dp_bytes,
+                cross_tor_bytes=traffic.cross_tor_bytes,
+            ),
+            recoveries=[_recovery_figures(event) for event in sorted(self._recoveries, key=_by_time)],
+            sections=self._section_figures(),
+            status=status,
+            error=error,
+            sizes=list(self._sizes),
+            goodput=self._goodput.figures() if self._goodput else None,
+            tp_before=self._tp_around_faults.before() if self._recoveries else None,
+            tp_after=self._tp_around_faults.after() if self._recoveries else None,
+        )
+
+    def _add_steps(self, steps: Steps) -> None:
+        self._steps_done += steps.count
+        self._duration_s = max(self._duration_s, steps.t)
+        self._step_median.add((steps.t - steps.began) / steps.count, steps.count)
+        self._tp.add(steps)
+        self._tp_around_faults.add(steps)
+        self._dp.add(steps)
+        self._pace.add(steps)
+
+    def _add_section(self, section: SectionFigures) -> None:
+        name = section.name
+        self._sections_began[name] = min(section.t, self._sections_began.get(name, section.t))
+        if name not in self._sections or section.t >= self._sections[name].t:
+            self._sections[name] = section
+
+    def _section_figures(self) -> dict[str, Any]:
+        names = sorted(self._sections, key=self._sections_began.__getitem__)
+        return {name: self._sections[name].figures for name in names}
+
+
+def _goodput_account(scenario: Scenario, faults: Sequence[Fault] | None) -> "GoodputAccount | None":
+    if scenario.job.checkpoint_interval is None and scenario.job.restart_time is None:
+        return None
+    from hbdlab.experiments.result.goodput import GoodputAccount  # most runs need not import the rivals
+
+    return GoodputAccount(scenario, scenario.all_faults() if faults is None else faults)
+
+
+def _in_ring_order(groups: Iterable[tuple[str, ...]]) -> list[list[str]]:
+    return sorted(map(list, groups), key=lambda group: int(group[0].removeprefix("n")))
+
+
+def _recovery_figures(event: Recovered) -> RecoveryFigures:
+    return RecoveryFigures(
+        fault=event.fault,
+        at_s=event.t,
+        detect_ms=event.detect_ms,
+        rewire_ms=event.rewire_ms,
+        outage_ms=event.outage_ms,
+        resume_ms=event.resume_ms,
+        groups_touched=event.groups_touched,
+        switching_ms=event.switching_ms,
+    )

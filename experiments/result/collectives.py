@@ -1,0 +1,148 @@
+"""From the times of TP and DP in each step to their bandwidths, over a whole run or a part of it."""
+
+import math
+from bisect import bisect_right, insort
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from hbdlab.emulator.events import Steps
+from hbdlab.emulator.workloads.collectives import Collective, bus_factor
+from hbdlab.experiments.result.medians import RunningMedian
+from hbdlab.experiments.result.model import CollectiveFigures, checks_sums
+
+_RECENT_STEPS = 256
+"""A fault may be logged after steps that ended later than it struck, but not after more than this many."""
+
+
+@dataclass(frozen=True)
+class TimedCollective:
+    """What was timed, and on which engine."""
+
+    kind: Collective
+    ranks: int
+    size_bytes: int
+    engine: str
+
+    def new_median(self) -> RunningMedian:
+        return RunningMedian(exact=self.engine == "flow")
+
+    def figures(self, seconds: float | None, wrong: int) -> CollectiveFigures:
+        counted = wrong if checks_sums(self.engine) else None
+        if not seconds:
+            return CollectiveFigures(wrong=counted)
+        algbw_bps = 8 * self.size_bytes / seconds
+        busbw_bps = algbw_bps * bus_factor(self.kind, self.ranks)
+        return CollectiveFigures(time_s=seconds, algbw_bps=algbw_bps, busbw_bps=busbw_bps, wrong=counted)
+
+
+class TpTimes:
+    def __init__(self, collective: TimedCollective) -> None:
+        self._collective = collective
+        self._median = collective.new_median()
+        self._wrong = 0
+
+    def add(self, steps: Steps) -> None:
+        self._median.add(steps.tp_s, steps.count)
+        self._wrong += steps.tp_wrong
+
+    def merge(self, other: "TpTimes") -> None:
+        self._median.merge(other._median)
+        self._wrong += other._wrong
+
+    def figures(self) -> CollectiveFigures:
+        return self._collective.figures(self._median.value(), self._wrong)
+
+
+class DpTimes:
+    def __init__(self, collective: TimedCollective) -> None:
+        self._collective = collective
+        self._median = collective.new_median()
+        self._bus_median = collective.new_median()
+        self._wrong = 0
+
+    def add(self, steps: Steps) -> None:
+        self._wrong += steps.dp_wrong
+        if steps.dp_s:
+            self._median.add(steps.dp_s, steps.count)
+            # A DP set that lacks groups sends less, so each step has the bus factor of the longest ring that it ran.
+            ranks = min(self._collective.ranks, steps.groups)
+            self._bus_median.add(steps.dp_s / bus_factor(self._collective.kind, ranks), steps.count)
+
+    def figures(self) -> CollectiveFigures:
+        figures = self._collective.figures(self._median.value(), self._wrong)
+        bus_s = self._bus_median.value()
+        return replace(figures, busbw_bps=8 * self._collective.size_bytes / bus_s if bus_s else None)
+
+
+@dataclass
+class _BetweenFaults:
+    """The steps that ended between two faults, or at the very instant of one."""
+
+    times: TpTimes
+    first_s: float
+    last_s: float
+
+    @property
+    def middle_s(self) -> float:
+        return (self.first_s + self.last_s) / 2
+
+
+class TpAroundFaults:
+    """TP before the first fault that hit a group, and after the last.
+
+    Only its recovery tells that a fault hit a group, and that may be logged many steps later. So the steps between
+    any two faults are kept apart, until they are known to lie between two recoveries.
+    """
+
+    def __init__(self, collective: TimedCollective) -> None:
+        self._collective = collective
+        self._fault_times = [-math.inf]
+        self._recent: deque[Steps] = deque()
+        self._stretches: dict[tuple[float, bool], _BetweenFaults] = {}
+        """By the time of the fault before them, and whether their steps ended at that instant."""
+        self._first_hit_s = math.inf
+        self._last_hit_s = -math.inf
+
+    def add(self, steps: Steps) -> None:
+        self._recent.append(steps)
+        if len(self._recent) > _RECENT_STEPS:
+            self._put_in_its_stretch(self._recent.popleft())
+
+    def fault_struck(self, at_s: float) -> None:
+        insort(self._fault_times, at_s)
+
+    def fault_hit_a_group(self, at_s: float) -> None:
+        self.fault_struck(at_s)
+        self._first_hit_s = min(self._first_hit_s, at_s)
+        self._last_hit_s = max(self._last_hit_s, at_s)
+        self._stretches = {
+            key: stretch
+            for key, stretch in self._stretches.items()
+            if not self._first_hit_s <= stretch.middle_s <= self._last_hit_s
+        }
+
+    def before(self) -> CollectiveFigures:
+        return self._figures(lambda t: t < self._first_hit_s)
+
+    def after(self) -> CollectiveFigures:
+        return self._figures(lambda t: t > self._last_hit_s)
+
+    def _put_in_its_stretch(self, steps: Steps) -> None:
+        fault_s = self._fault_times[bisect_right(self._fault_times, steps.t) - 1]
+        key = fault_s, steps.t == fault_s
+        if key not in self._stretches:
+            self._stretches[key] = _BetweenFaults(TpTimes(self._collective), steps.t, steps.t)
+        stretch = self._stretches[key]
+        stretch.times.add(steps)
+        stretch.last_s = steps.t
+
+    def _figures(self, counts: Callable[[float], bool]) -> CollectiveFigures:
+        times = TpTimes(self._collective)
+        for stretch in self._stretches.values():
+            if counts(stretch.middle_s):
+                times.merge(stretch.times)
+        for steps in self._recent:
+            if counts(steps.t):
+                times.add(steps)
+        return times.figures()

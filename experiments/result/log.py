@@ -1,0 +1,102 @@
+"""events.jsonl, written and read a line at a time, so that a log of any length takes little memory."""
+
+import codecs
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from heapq import heappop, heappush
+from pathlib import Path
+from typing import TypeVar
+
+from hbdlab.core.errors import InputError
+from hbdlab.core.files import writing
+from hbdlab.emulator.events import Event, event_of, line_of
+
+LOG_NAME = "events.jsonl"
+_MOST_OVERTAKEN = 64
+"""How many later events of its own kind may be logged before an event, for it still to be put in its place."""
+
+SomeEvent = TypeVar("SomeEvent", bound=Event)
+
+
+class LogWriter:
+    """Each event goes to the file at once, and the file only ever holds whole lines."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._size = 0
+        with writing(path):
+            self._file = path.open("wb", buffering=0)
+
+    def write(self, event: Event) -> None:
+        line = line_of(event).encode()
+        with writing(self._path):
+            try:
+                written = 0
+                while written < len(line):
+                    written += self._file.write(line[written:])
+            except OSError:
+                self._file.truncate(self._size)  # a full disk may have taken part of the line
+                raise
+        self._size += len(line)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class LogReader:
+    """The events of a log, in the order in which they were written. Damaged lines are left out, and counted."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.damaged_lines = 0
+
+    def __iter__(self) -> Iterator[Event]:
+        self.damaged_lines = 0
+        for line in _lines(self._path):
+            try:
+                event = event_of(line)
+            except ValueError:
+                self.damaged_lines += 1
+                continue
+            if event:
+                yield event
+
+    def only(self, kind: type[SomeEvent]) -> Iterator[SomeEvent]:
+        name = f'"{kind.event}"'
+        for line in _lines(self._path):
+            if name in line:  # far quicker than parsing the lines of other kinds
+                with suppress(ValueError):
+                    if isinstance(event := event_of(line), kind):
+                        yield event
+
+
+def in_time_order(events: Iterable[SomeEvent]) -> Iterator[SomeEvent]:
+    """Sort events that are nearly in order, holding only a few. One that comes too late for that is left out.
+
+    That suits running totals, where the later sample has all that the missing one had.
+    """
+    held: list[tuple[float, int, SomeEvent]] = []
+    reached_s = float("-inf")
+    for position, event in enumerate(events):
+        if event.t >= reached_s:
+            heappush(held, (event.t, position, event))
+        if len(held) > _MOST_OVERTAKEN:
+            reached_s, _, earliest = heappop(held)
+            yield earliest
+    for _, _, event in sorted(held):
+        yield event
+
+
+def _lines(path: Path) -> Iterator[str]:
+    """The lines that are not blank, in whichever encoding and line ending a copy through Windows gave them."""
+    try:
+        with path.open("rb") as raw:
+            is_utf16 = raw.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        with path.open(encoding="utf-16" if is_utf16 else "utf-8-sig", errors="replace") as file:
+            for line in file:
+                if "\0" in line:
+                    raise InputError(f"{path} is not a text file; save it as UTF-8 text")
+                if not line.isspace():
+                    yield line
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None

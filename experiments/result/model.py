@@ -1,0 +1,195 @@
+"""The result of a run, and its form in result.json. The fields have the names of that file's keys."""
+
+from dataclasses import asdict, dataclass, field
+from statistics import median
+from typing import Any, ClassVar
+
+FORMAT = 1
+RECOVERY_TIMES = ("detect_ms", "rewire_ms", "outage_ms", "resume_ms")
+"""The fields of a recovery that count from its fault, in the order in which they come."""
+
+
+def checks_sums(engine: str) -> bool:
+    """The flow engine moves no data, so it cannot tell whether a collective came out right."""
+    return engine != "flow"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CollectiveFigures:
+    """A collective's median time, and its bandwidths as nccl-tests defines them. None where it never ran."""
+
+    time_s: float | None = None
+    algbw_bps: float | None = None
+    busbw_bps: float | None = None
+    wrong: int | None = None
+    """How many elements came out wrong; None if nothing checked them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PhaseFigures(CollectiveFigures):
+    """TP or DP, over the whole run."""
+
+    ideal_bps: float | None = None
+    """A GPU's rate on the fabric that carries the phase, after the slowdown."""
+    bytes: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class DpFigures(PhaseFigures):
+    cross_tor_bytes: int = 0
+
+    @property
+    def cross_tor_share(self) -> float | None:
+        return self.cross_tor_bytes / self.bytes if self.bytes else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SizeFigures(CollectiveFigures):
+    """TP alone at one message size, on the healthy cluster."""
+
+    size_bytes: int
+    count: int
+    valid: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecoveryFigures:
+    """How a fault that hit a group was handled. The times count from the fault, and None means never."""
+
+    fault: str
+    at_s: float
+    detect_ms: float | None = None
+    rewire_ms: float | None = None
+    outage_ms: float | None = None
+    resume_ms: float | None = None
+    groups_touched: int = 0
+    switching_ms: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class GoodputRow:
+    """Where the wanted groups' time went on one architecture, as four shares that add up to 1."""
+
+    architecture: str
+    goodput: float
+    no_group: float
+    lost_work: float
+    restarting: float
+    restarts: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class GoodputFigures:
+    share: float
+    span_s: float
+    rows: list[GoodputRow]
+    """This run, and then each rival."""
+    notes: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult:
+    __pydantic_config__: ClassVar[dict[str, bool]] = {"allow_inf_nan": False}  # for one that is read from a file
+
+    version: str = ""
+    engine: str
+    scenario: dict[str, Any]
+    """With every default filled in. It stays plain data, because loading it may read a trace or a user's code."""
+    controller: str = "builtin"
+    startup_s: float | None = None
+    valid: bool
+    """False if the host, and not the modelled network, set the pace."""
+    warnings: list[str]
+    duration_s: float
+    steps_done: int
+    step_s: float | None = None
+    initial_groups: list[list[str]] = field(default_factory=list)
+    groups: list[list[str]]
+    tp: PhaseFigures
+    dp: DpFigures
+    recoveries: list[RecoveryFigures]
+    sections: dict[str, Any] = field(default_factory=dict)
+    """The figures of optional parts such as ``nics``. Each is a key of its own in result.json."""
+    status: str = "done"
+    """``done``, ``failed`` or ``interrupted``."""
+    error: str | None = None
+    sizes: list[SizeFigures] = field(default_factory=list)
+    goodput: GoodputFigures | None = None
+    tp_before: CollectiveFigures | None = None
+    """TP until the first fault that hit a group. result.json holds neither this nor ``tp_after``."""
+    tp_after: CollectiveFigures | None = None
+    """TP since the last such fault."""
+
+    @property
+    def job(self) -> dict[str, Any]:
+        """The scenario's ``job`` section."""
+        job: dict[str, Any] = self.scenario["job"]
+        return job
+
+    @property
+    def steps_asked(self) -> int:
+        return int(self.job.get("steps", 0))
+
+    @property
+    def groups_asked(self) -> int:
+        return int(self.job.get("groups", 0))
+
+    @property
+    def datapath(self) -> str | None:
+        """What made the circuits, on the packet engine."""
+        lab = self.sections.get("lab")
+        return lab.get("datapath") if isinstance(lab, dict) else None
+
+    @property
+    def unrecovered(self) -> int:
+        return sum(recovery.outage_ms is None for recovery in self.recoveries)
+
+    def recovery_median(self, name: str) -> float | None:
+        """The median of one of ``RECOVERY_TIMES``, over the recoveries that came that far."""
+        times = [time for recovery in self.recoveries if (time := getattr(recovery, name)) is not None]
+        return median(times) if times else None
+
+    def document(self, *, unchecked: int | None = 0) -> dict[str, Any]:
+        """What result.json holds. ``unchecked`` stands for a ``wrong`` that nothing counted, and format 1 has 0."""
+        document = {
+            "format": FORMAT,
+            "version": self.version,
+            "engine": self.engine,
+            "scenario": self.scenario,
+            "controller": self.controller,
+            "startup_s": self.startup_s,
+            "valid": self.valid,
+            "warnings": self.warnings,
+            "duration_s": self.duration_s,
+            "steps_done": self.steps_done,
+            "step_s": self.step_s,
+            "initial_groups": self.initial_groups,
+            "groups": self.groups,
+            "tp": _collective_document(self.tp, unchecked),
+            "dp": _collective_document(self.dp, unchecked),
+            "recoveries": [dict(vars(recovery)) for recovery in self.recoveries],
+            **self.sections,
+            "status": self.status,
+            "error": self.error,
+        }
+        if self.sizes:
+            document["sizes"] = [_collective_document(row, unchecked) for row in self.sizes]
+        if self.goodput:
+            document["goodput"] = asdict(self.goodput)
+        elif "checkpoint_interval" in self.job or "restart_time" in self.job:
+            document["goodput"] = None  # it was asked for, and no time passed
+        return document
+
+
+# The order of the keys is that of the columns in the report and in a sweep's CSV.
+_COLLECTIVE_KEYS = (
+    *("size_bytes", "count", "time_s", "algbw_bps", "busbw_bps", "ideal_bps"),
+    *("wrong", "bytes", "cross_tor_bytes", "valid"),
+)
+
+
+def _collective_document(figures: CollectiveFigures, unchecked: int | None) -> dict[str, Any]:
+    document = {key: getattr(figures, key) for key in _COLLECTIVE_KEYS if hasattr(figures, key)}
+    if figures.wrong is None:
+        document["wrong"] = unchecked
+    return document

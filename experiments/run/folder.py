@@ -1,0 +1,48 @@
+"""The files of a run's output folder. Others that the user keeps there are left alone."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from hbdlab.core.files import write_json, writing
+from hbdlab.experiments.result.log import LOG_NAME, LogWriter
+from hbdlab.experiments.result.model import RunResult
+from hbdlab.experiments.result.stored import RESULT_NAME
+from hbdlab.topologies.cluster import Cluster, Demand
+from hbdlab.topologies.wiring import wiring_document
+
+_OWN_FILES = (
+    *(RESULT_NAME, LOG_NAME, "wiring.json", "report.html", "topology.png", "throughput.png", "logs/*.log"),
+    *("openflow.pcap", "n*[0-9]-n*[0-9].pcap", "tor*[0-9]-agg*[0-9].pcap", "agg*[0-9]-core*[0-9].pcap"),
+)
+_MOST_NODES_WIRED = 512
+
+
+def begin_log(folder: Path) -> LogWriter:
+    """Also clears what an earlier run left, which must not lie beside the new log."""
+    with writing(folder / LOG_NAME):
+        remove_own_files(folder)
+    return LogWriter(folder / LOG_NAME)
+
+
+def remove_own_files(folder: Path) -> None:
+    for pattern in _OWN_FILES:
+        for path in folder.glob(pattern):
+            path.unlink()
+    with suppress(OSError):  # absent, or the user keeps something there
+        (folder / "logs").rmdir()
+
+
+def write_outputs(folder: Path, result: RunResult, cluster: Cluster, demand: Demand) -> None:
+    """The result comes first. The plots and the report are drawn from the files, as ``hbdlab report`` draws them."""
+    write_json(folder / RESULT_NAME, result.document())
+    if cluster.ring.nodes <= _MOST_NODES_WIRED:
+        write_json(folder / "wiring.json", wiring_document(cluster, demand))
+
+    # Matplotlib is slow to import, and a run without a folder does not need it.
+    from hbdlab.experiments.report import write_page
+    from hbdlab.experiments.report.plots import plot_run
+    from hbdlab.experiments.report.saved import read_run
+
+    saved = read_run(folder)
+    plot_run(saved, folder)
+    write_page([saved], saved.folder / "report.html")
