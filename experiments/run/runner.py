@@ -97,8 +97,9 @@ class Run:
 
             try:
                 self._run_the_engine(listeners, logs)
+                result = self._result_so_far("done")  # the goodput account takes long enough for a Ctrl-C
             except ExperimentError as error:
-                error.result = self._conclude(folder, "failed", str(error)).document()
+                error.result = self._keep(self._result_so_far("failed", str(error)), folder).document()
                 raise
             except HbdlabError as error:
                 self._keep_what_there_is(folder, "failed", str(error))
@@ -106,7 +107,7 @@ class Run:
             except KeyboardInterrupt:
                 self._keep_what_there_is(folder, "interrupted")
                 raise
-            return self._conclude(folder, "done")
+            return self._keep(result, folder)
 
     def _run_the_engine(self, listeners: Sequence[Emit], logs: Path) -> None:
         def emit(event: Event) -> None:
@@ -128,13 +129,16 @@ class Run:
 
     def _keep_what_there_is(self, folder: Path | None, status: str, error: str | None = None) -> None:
         if self._has_anything_to_keep:
-            self._conclude(folder, status, error)
+            self._keep(self._result_so_far(status, error), folder)
         elif folder:
             remove_own_files(folder)
 
-    def _conclude(self, folder: Path | None, status: str, error: str | None = None) -> RunResult:
-        self.result = self._builder.result(status, error, self._startup_s)
+    def _result_so_far(self, status: str, error: str | None = None) -> RunResult:
+        return self._builder.result(status, error, self._startup_s)
+
+    def _keep(self, result: RunResult, folder: Path | None) -> RunResult:
+        self.result = result
         if folder:
-            write_outputs(folder, self.result, self.engine.spec.cluster, self.scenario.demand())
+            write_outputs(folder, result, self.engine.spec.cluster, self.scenario.demand())
             self.saved = True
-        return self.result
+        return result

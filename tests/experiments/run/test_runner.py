@@ -82,3 +82,19 @@ def test_watch_is_given_the_lines_of_the_log(run_with, tmp_path):
     watched = []
     run_with(long_log(3), out=tmp_path, watch=watched.append)
     assert watched == [json.loads(line) for line in (tmp_path / "events.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize(("steps", "kept"), [(3, True), (None, False)])
+def test_an_interrupted_run_keeps_its_result_unless_nothing_had_happened(run_with, tmp_path, steps, kept):
+    def interrupted():
+        yield OpenFlowMessage(-1, "n0", "connected", "")
+        yield from long_log(steps) if steps else ()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run_with(interrupted(), out=tmp_path)
+    if kept:
+        result = json.loads((tmp_path / "result.json").read_text())
+        assert (result["status"], result["steps_done"]) == ("interrupted", steps)
+    else:
+        assert list(tmp_path.iterdir()) == []
