@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from hbdlab.emulator.events import Steps
-from hbdlab.emulator.workloads.collectives import Collective, bus_factor
+from hbdlab.emulator.workloads.collectives import CollectiveKind, bus_factor
 from hbdlab.experiments.result.medians import RunningMedian
 from hbdlab.experiments.result.model import CollectiveFigures, checks_sums
 
@@ -19,7 +19,7 @@ _RECENT_STEPS = 256
 class TimedCollective:
     """What was timed, and on which engine."""
 
-    kind: Collective
+    kind: CollectiveKind
     ranks: int
     size_bytes: int
     engine: str

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hbdlab.emulator.flow.engine import run_flow
+from hbdlab.emulator.flow.simulation import run_flow
 from hbdlab.experiments.result.builder import ResultBuilder
 from hbdlab.experiments.result.goodput import GroupHistory, account
 from hbdlab.experiments.scenario import load_scenario, to_spec
