@@ -29,7 +29,7 @@ def answer(scenario: dict[str, Any]) -> dict[str, Any]:
         result = error.result
     for key in (*_OF_THE_HOST, "scenario"):
         del result[key]
-    return result | {"timeline": [event for event in events if event["event"] in ("fault", "rings")]}
+    return result | {name: [event for event in events if event["event"] == name] for name in ("fault", "rings")}
 
 
 def differences(new: Any, old: Any, key: str = "") -> Iterator[str]:
@@ -46,7 +46,8 @@ def differences(new: Any, old: Any, key: str = "") -> Iterator[str]:
 
 def _same(new: Any, old: Any, key: str) -> bool:
     if isinstance(old, float) and isinstance(new, float | int):
-        return math.isclose(new, old, rel_tol=_ROUNDING, abs_tol=_ROUNDING)
+        last_digit = 1.5e-6 if key.endswith("_ms") else _ROUNDING  # a recovery's times are rounded to nanoseconds
+        return math.isclose(new, old, rel_tol=_ROUNDING, abs_tol=last_digit)
     if key.endswith("bytes") and isinstance(old, int) and isinstance(new, int):
         return abs(new - old) <= 1
     return new == old

@@ -17,6 +17,10 @@ from figures import report
 from processes import family, kib
 
 import hbdlab
+from hbdlab.emulator.events import Steps
+from hbdlab.emulator.job.runner import JobRunner
+from hbdlab.emulator.packet.circuits.optical_ring import OpticalRing
+from hbdlab.emulator.packet.collectives import PacketCollectives
 from hbdlab.emulator.packet.lab import Lab
 from hbdlab.emulator.packet.options import LabOptions
 from hbdlab.emulator.packet.sandbox.launch import run_sandboxed
@@ -51,9 +55,9 @@ async def broken_invariants(lab: Lab) -> list[str]:
     deadline = time.monotonic() + 3
     while True:
         await asyncio.sleep(0.03)
-        snapshot = Snapshot(lab.spec.cluster, lab.spec.demand, lab.injector.health, dict(lab.rings.circuits))
+        snapshot = Snapshot(lab.spec.cluster, lab.spec.job.demand, lab.injector.health, dict(lab.hbd.rings.circuits))
         wrong = [violation.message for violation in snapshot.violations()]
-        if sorted(snapshot.groups) != [live.nodes for live in lab.rings.groups]:
+        if sorted(snapshot.groups) != [live.nodes for live in lab.hbd.rings.groups]:
             wrong.append("a ring is lit that no probe crossed")
         if not wrong or time.monotonic() > deadline:
             return wrong
@@ -74,17 +78,16 @@ async def footprint(lab: Lab) -> tuple[float, int]:
 
 
 async def soak(count: int, seed: int, lab: Lab) -> dict:
-    await lab.first_groups()
+    await lab.hbd.first_groups()
     lab.journal.begin()
-    job, chance = TrainingJob(lab, hope=lambda: True), random.Random(seed)
+    chance = random.Random(seed)
     found = {"wrong": 0, "broken": [], "footprints": []}
 
-    async def train() -> None:
-        while True:
-            step = await job.step(lab.spec.job.tp_bytes)
-            found["wrong"] += step.tp_wrong + step.dp_wrong
+    def count_wrong(steps: Steps) -> None:
+        found["wrong"] += steps.tp_wrong + steps.dp_wrong
 
-    lab.start_service(train())
+    job = JobRunner(lab.spec.job, lab.groups, PacketCollectives(lab, repair_pending=lambda: True), count_wrong)
+    lab.scheduler.start_service(job.run())
     for number in range(1, count + 1):
         await lab.injector.inject(fault := next_fault(chance, lab, lab.injector.health))
         if chance.random() < 0.8:  # otherwise the next falls in the middle of this one's repair
@@ -97,10 +100,14 @@ async def soak(count: int, seed: int, lab: Lab) -> dict:
 
 def main() -> None:
     count, seed = map(int, [*sys.argv[1:], *("1000", "0")[len(sys.argv) - 1 :]])
-    spec = to_spec(hbdlab.load_scenario(SCENARIO), 256_000)
+    spec = to_spec(hbdlab.load_scenario(SCENARIO, [f"job.steps={10**9}"]), 256_000)
     with TemporaryDirectory() as logs:
-        work = partial(soak, count, seed)
-        found = run_sandboxed(lambda _: Lab(spec, LabOptions(Path(logs)), lambda events: None).run(work))
+
+        def in_the_sandbox(_: object) -> dict:
+            lab = Lab(spec, LabOptions(Path(logs)), OpticalRing, lambda events: None)
+            return lab.run(partial(soak, count, seed, lab))
+
+        found = run_sandboxed(in_the_sandbox)
     print(*found["broken"][:10], sep="\n")
     outcome = f"{found['steps']} steps, {found['wrong']} wrong elements, {len(found['broken'])} broken invariants"
     report(f"{count} faults and repairs", outcome, target="none", met=not found["wrong"] and not found["broken"])

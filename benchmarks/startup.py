@@ -23,6 +23,7 @@ def stock(spec: RunSpec, _: object) -> None:
     from mininet.net import Mininet
     from mininet.node import OVSSwitch
 
+    from hbdlab.emulator.packet.circuits.cabling import cable_ring
     from hbdlab.emulator.packet.circuits.ovs import has_kernel_module
     from hbdlab.emulator.packet.network.topo import ClusterTopo
 
@@ -37,6 +38,8 @@ def stock(spec: RunSpec, _: object) -> None:
         subprocess.run(command.split(), check=True)
     Mininet.inited = True  # Mininet.init would write sysctls of the whole machine
     graph = ClusterTopo(spec)
+    cable_ring(graph, spec.cluster.ring)
+    graph.add_dcn(spec)
     net = Mininet(
         switch=partial(OVSSwitch, datapath="kernel" if has_kernel_module() else "user", batch=True), controller=None
     )

@@ -9,7 +9,7 @@ from hbdlab.emulator.flow.clock import Clock, run_to_end
 from hbdlab.emulator.flow.collectives import FlowCollectives
 from hbdlab.emulator.flow.dcn import FluidDcn
 from hbdlab.emulator.flow.injector import FlowInjector
-from hbdlab.emulator.flow.limits import needs_a_controller_process
+from hbdlab.emulator.flow.limits import check_flow, needs_a_controller_process
 from hbdlab.emulator.flow.planners import BuiltinPlanner, Planner
 from hbdlab.emulator.flow.regrouping import Regrouping
 from hbdlab.emulator.flow.traffic_log import TrafficLog
@@ -22,6 +22,7 @@ from hbdlab.topologies.nodes import Group
 
 def run_flow(spec: RunSpec, emit: Emit, logs: Path) -> None:
     """Run the job and its faults. Raises ExperimentError if the job cannot finish."""
+    check_flow(spec)
     if not needs_a_controller_process(spec):
         Simulation(spec, BuiltinPlanner(spec, emit), emit).run()
         return

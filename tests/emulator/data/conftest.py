@@ -10,6 +10,6 @@ def dataset():
 
     def make(seed=0, **keys):
         scenario = {"cluster": {"nodes": 8}, "job": {"tp": 4}, "seed": seed, "data": keys}
-        return Dataset(to_spec(load_scenario(scenario), 1).data)
+        return Dataset(to_spec(load_scenario(scenario), 1).extensions[0].data)
 
     return make

@@ -6,13 +6,13 @@ from hbdlab.core.errors import ExperimentError, InputError
 from hbdlab.emulator.spec import ControllerSpec
 
 BUILTIN = """
-from hbdlab.controllers.app import RingController
+from hbdlab.controllers.openflow.app import RingController
 
 class Same(RingController):
     pass
 """
 FROM_THE_TOP = """
-from hbdlab.controllers.base import Controller
+from hbdlab import Controller
 
 class FromTheTop(Controller):
     def decide(self, damage):

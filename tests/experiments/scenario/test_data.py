@@ -9,7 +9,9 @@ from hbdlab.experiments.scenario import load_scenario, to_spec
 
 
 def resolved(data, slowdown=1):
-    return to_spec(load_scenario({"cluster": {"nodes": 6}, "job": {"tp": 4}, "data": data}), slowdown).data
+    return (
+        to_spec(load_scenario({"cluster": {"nodes": 6}, "job": {"tp": 4}, "data": data}), slowdown).extensions[0].data
+    )
 
 
 def test_names_and_prices_are_read_as_people_type_them():
