@@ -103,8 +103,6 @@ def pairs_in_a_lab(spec, logs, send):
     from hbdlab.emulator.packet.training import run_job
 
     class Cabled(LabHbd):
-        health = Health()
-
         def links(self, group):
             gpus = spec.cluster.hbd.gpus(group)
             return [(GpuPort(*near, 1), GpuPort(*far, 0)) for near, far in pairwise([*gpus, gpus[0]])]
@@ -114,7 +112,7 @@ def pairs_in_a_lab(spec, logs, send):
                 topo.join(topo.hbd_end(near), topo.hbd_end(far))
 
         async def first_groups(self):
-            self.regroup(None, self._scheduler.now)
+            self.regroup(None, self.strike(None, Health(), ()))
 
         def strike(self, fault, health, dying):
             self.health = health

@@ -57,7 +57,7 @@ def load(tmp_path):
 
 
 def vfs_of(scenario):
-    return to_spec(scenario, 1).nics.initial.wanted[0].interfaces[0].groups[0].vfs
+    return to_spec(scenario, 1).extensions[0].nics.initial.wanted[0].interfaces[0].groups[0].vfs
 
 
 @pytest.mark.parametrize(
@@ -82,13 +82,13 @@ def test_a_folder_of_manifests_is_read_whole(load, tmp_path):
     (tmp_path / "all").mkdir()
     for name, text in (("a.yml", POLICY), ("b.yaml", POOL % "{maxUnavailable: 50%}"), ("README.md", "# Ours")):
         (tmp_path / "all" / name).write_text(text)
-    assert to_spec(load("", "nics.policies=all"), 1).nics.initial.limits == {"p": 4}
+    assert to_spec(load("", "nics.policies=all"), 1).extensions[0].nics.initial.limits == {"p": 4}
 
 
 def test_other_kinds_are_named_and_their_contents_stay_out_of_the_result(load):
     scenario = load(f"{SECRET}---{POLICY}")
     assert "not-for-results" not in json.dumps(scenario.resolved_document(1))
-    assert to_spec(scenario, 1).nics.notes == ("These manifests have no effect here: Secret.",)
+    assert to_spec(scenario, 1).extensions[0].nics.notes == ("These manifests have no effect here: Secret.",)
 
 
 def test_a_loaded_scenario_takes_more_settings(load):
@@ -97,7 +97,9 @@ def test_a_loaded_scenario_takes_more_settings(load):
 
 def test_a_card_can_be_pasted_from_a_node_state(load):
     card = "{name: ens1f0, vendor: '8086', deviceID: 158b, driver: i40e, mac: '3c:fd', totalvfs: 64, linkType: ETH}"
-    assert to_spec(load(POLICY, f"nics.nodes.n1.cards=[{card}]"), 1).nics.nodes[1].cards[0].total_vfs == 64
+    assert (
+        to_spec(load(POLICY, f"nics.nodes.n1.cards=[{card}]"), 1).extensions[0].nics.nodes[1].cards[0].total_vfs == 64
+    )
 
 
 @pytest.mark.parametrize(
@@ -165,6 +167,6 @@ def test_a_bad_key_is_refused_by_name(load, setting, words):
 def test_a_scenario_without_the_section_imports_none_of_it():
     program = (
         "import sys; from hbdlab.experiments.run.runner import run; run('failover', engine='flow');"
-        "print([name for name in sys.modules if 'emulator.nics' in name or '.nics_' in name])"
+        "print([name for name in sys.modules if 'emulator.nics' in name or 'scenario.nics.' in name])"
     )
     assert subprocess.check_output([sys.executable, "-P", "-c", program], text=True) == "[]\n"
