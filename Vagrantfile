@@ -1,4 +1,4 @@
-# The lab in a Debian 12 VM: vagrant up, vagrant ssh, hbdlab run failover. See docs/vm.md.
+# The lab in a Debian 12 VM: vagrant up, vagrant ssh, hbdlab run failover. See docs/reference/vm.md.
 
 def setting(name, default = nil)
   value = ENV.fetch(name, "").strip
