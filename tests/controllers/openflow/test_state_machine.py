@@ -8,8 +8,8 @@ from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.dcn.fattree import FatTree
 from hbdlab.topologies.hbd.khop import KHopRing
 
-from .brute import Search, jobs
-from .world import World, fault, faults
+from ..brute import Search, jobs
+from ..world import World, fault, faults
 
 LOOPBACK = {11: 12, 12: 11, 21: 22, 22: 21}
 

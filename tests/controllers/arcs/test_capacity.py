@@ -6,7 +6,7 @@ from hbdlab.controllers.arcs.capacity import capacity
 from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.hbd.khop import KHopRing
 
-from .brute import Search, damages, jobs
+from ..brute import Search, damages, jobs
 
 
 @settings(max_examples=200)

@@ -2,7 +2,7 @@ import pytest
 
 from hbdlab import ExperimentError
 
-from .world import fault
+from ..world import fault
 
 APP = """
 import time
@@ -65,7 +65,7 @@ def test_an_app_that_cannot_run_is_explained_in_its_own_terms(rig, source, words
     failure = failure_of(rig(source))
     assert [word for word in words if word not in failure] == []
     assert "launcher.py" not in failure
-    assert "turns.py" not in failure
+    assert "green_threads.py" not in failure
 
 
 def test_an_exception_in_a_handler_is_a_crash_with_the_apps_traceback(rig, framework):

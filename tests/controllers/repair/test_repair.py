@@ -12,7 +12,7 @@ from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.dcn.fattree import FatTree
 from hbdlab.topologies.hbd.khop import KHopRing
 
-from .brute import Search, damages, jobs
+from ..brute import Search, damages, jobs
 
 
 def repaired(nodes, running, dead=(), cut=(), *, k=2, dp=1, groups=None, stuck=None):

@@ -8,7 +8,7 @@ from hbdlab.topologies.dcn.fattree import FatTree
 from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.wiring import wiring_document
 
-from .world import fault
+from ..world import fault
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 from hbdlab.topologies.faults import Fault
 
-from .world import fault
+from ..world import fault
 
 
 def test_it_repairs_every_kind_of_fault_on_either_framework(rig, framework):
