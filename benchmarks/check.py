@@ -10,7 +10,7 @@ from os_ken.ofproto import ofproto_v1_3_parser as parser
 
 import hbdlab
 from hbdlab.emulator.switch.crossbar import MemoryCrossbar
-from hbdlab.emulator.switch.session import Session
+from hbdlab.emulator.switch.session import OpenFlowSession
 from hbdlab.emulator.switch.switch import Switch
 from hbdlab.topologies.hbd.circuits import circuits_for
 from hbdlab.topologies.hbd.khop import KHopRing
@@ -57,7 +57,7 @@ def bypass():
     """n0-n1-n2 becomes n0-n2-n3 and back, on the three switches that stay alive. No socket and no kernel."""
     ring = KHopRing.standard(8)
     plans = [circuits_for(ring, [group]) for group in ((0, 1, 2), (0, 2, 3))]
-    sessions = {node: Session(Switch(ring, node, MemoryCrossbar()), lambda _: None) for node in (0, 2, 3)}
+    sessions = {node: OpenFlowSession(Switch(ring, node, MemoryCrossbar()), lambda _: None) for node in (0, 2, 3)}
     for node, session in sessions.items():
         first = b"".join(flow_mod(*circuit) for circuit in plans[0].get(node, {}).items())
         session.receive(bytes.fromhex("0400000800000000") + first, 0.0)

@@ -16,7 +16,7 @@ from hbdlab.controllers.repair import repair
 from hbdlab.emulator.control.process import ControllerProcess
 from hbdlab.emulator.spec import ControllerSpec
 from hbdlab.emulator.switch.crossbar import MemoryCrossbar
-from hbdlab.emulator.switch.session import Session
+from hbdlab.emulator.switch.session import OpenFlowSession
 from hbdlab.emulator.switch.switch import Switch
 from hbdlab.emulator.switch.wire import Type, message, port_status
 from hbdlab.topologies.cluster import Cluster, Demand
@@ -48,7 +48,7 @@ class Switches:
             time.sleep(0.002)
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.sockets[node] = link
-        session = Session(Switch(self.cluster.ring, node, self.crossbar), link.sendall)
+        session = OpenFlowSession(Switch(self.cluster.ring, node, self.crossbar), link.sendall)
         self.selector.register(link, selectors.EVENT_READ, session)
 
     def serve(self):

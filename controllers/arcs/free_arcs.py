@@ -33,7 +33,7 @@ def _turns(ring: KHopRing) -> Turns:
     return {0: (0, *hops)} | {out: (0, *(hop for hop in hops if ring.can_pass(hop, out))) for out in hops}
 
 
-class Vacancy:
+class FreeArcs:
     """Where groups of ``size`` nodes can still go."""
 
     def __init__(self, ring: KHopRing, size: int, damage: Damage, stuck: Stuck | None = None) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from hbdlab.controllers.frameworks import green_threads as turns
+from hbdlab.controllers.frameworks import green_threads
 
 _RENAMED = {"base.app_manager": ("RyuApp", "OSKenApp"), "exception": ("RyuException", "OSKenException")}
 _BACKLOG = 4096
@@ -48,7 +48,7 @@ def load_framework(framework: str) -> None:
         importlib.import_module("ryu.lib.hub").patch(thread=False)
     else:
         os.environ["OSKEN_HUB_TYPE"] = "native"
-        turns.install(importlib.import_module("os_ken.lib.hub"))
+        green_threads.install(importlib.import_module("os_ken.lib.hub"))
     sys.meta_path.insert(0, _Alias(alias, real))
     for module, names in _RENAMED.items():
         members = vars(importlib.import_module(f"{real}.{module}"))

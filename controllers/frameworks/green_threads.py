@@ -17,19 +17,19 @@ _PATIENCE_S = 0.2
 _sleep = time.sleep
 
 
-class _Turn:
+class _RunLock:
     def __init__(self) -> None:
         self._free = threading.Condition(threading.Lock())
         self._holder: threading.Thread | None = None
         self._since = 0.0
 
-    def take(self) -> None:
+    def acquire(self) -> None:
         with self._free:
             while self._holder and (left := self._since + _PATIENCE_S - time.monotonic()) > 0:
                 self._free.wait(left)
             self._holder, self._since = threading.current_thread(), time.monotonic()
 
-    def give(self) -> bool:
+    def release(self) -> bool:
         with self._free:
             if held := self._holder is threading.current_thread():
                 self._holder = None
@@ -37,7 +37,7 @@ class _Turn:
         return held
 
 
-_turn = _Turn()
+_run_lock = _RunLock()
 
 
 class TaskExit(BaseException):
@@ -47,17 +47,17 @@ class TaskExit(BaseException):
 @contextmanager
 def waiting() -> Iterator[None]:
     """Let other tasks run meanwhile."""
-    thread, held = threading.current_thread(), _turn.give()
+    thread, held = threading.current_thread(), _run_lock.release()
     try:
         yield
     finally:
-        if held or isinstance(thread, Task):
-            _turn.take()
-    if isinstance(thread, Task) and thread.killed.is_set():
+        if held or isinstance(thread, GreenThread):
+            _run_lock.acquire()
+    if isinstance(thread, GreenThread) and thread.killed.is_set():
         raise TaskExit
 
 
-class Task(threading.Thread):
+class GreenThread(threading.Thread):
     """What ``hub.spawn`` and ``hub.spawn_after`` return, with the methods of eventlet's green thread."""
 
     def __init__(self, delay_s: float, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
@@ -77,7 +77,7 @@ class Task(threading.Thread):
         except TaskExit:
             pass
         finally:
-            _turn.give()
+            _run_lock.release()
 
     @property
     def dead(self) -> bool:
@@ -97,13 +97,13 @@ class Task(threading.Thread):
         return self._result
 
 
-class Event(threading.Event):
+class GreenEvent(threading.Event):
     def wait(self, timeout: float | None = None) -> bool:
         with waiting():
             return super().wait(timeout)
 
 
-class Queue(queue.Queue[Any]):
+class GreenQueue(queue.Queue[Any]):
     def get(self, block: bool = True, timeout: float | None = None) -> Any:
         if not block or not self.empty():
             return super().get(block, timeout)
@@ -125,7 +125,7 @@ class Queue(queue.Queue[Any]):
             return super().put(item, block, timeout)
 
 
-class Semaphore(threading.Semaphore):
+class GreenSemaphore(threading.Semaphore):
     def acquire(self, blocking: bool = True, timeout: float | None = None) -> bool:
         if (acquired := super().acquire(False)) or not blocking:
             return acquired
@@ -141,7 +141,7 @@ class Semaphore(threading.Semaphore):
     __enter__ = acquire
 
 
-class BoundedSemaphore(Semaphore, threading.BoundedSemaphore):
+class GreenBoundedSemaphore(GreenSemaphore, threading.BoundedSemaphore):
     pass
 
 
@@ -150,19 +150,24 @@ def sleep(seconds: float = 0) -> None:
         _sleep(seconds)
 
 
-def joinall(tasks: Iterable[Task]) -> None:
-    for task in tasks:
-        task.wait()
+def joinall(threads: Iterable[GreenThread]) -> None:
+    for thread in threads:
+        thread.wait()
 
 
 def install(hub: Any) -> None:
     """Put all this in os-ken's ``hub`` module, and in ``time.sleep`` as Ryu does."""
-    hub.spawn = lambda function, /, *args, **kwargs: Task(0, function, *args, **kwargs)
-    hub.spawn_after, hub.kill, hub.joinall, hub.TaskExit = Task, Task.kill, joinall, TaskExit
-    hub.Event, hub.Queue, hub.Semaphore, hub.BoundedSemaphore = Event, Queue, Semaphore, BoundedSemaphore
+    hub.spawn = lambda function, /, *args, **kwargs: GreenThread(0, function, *args, **kwargs)
+    hub.spawn_after, hub.kill, hub.joinall, hub.TaskExit = GreenThread, GreenThread.kill, joinall, TaskExit
+    hub.Event, hub.Queue, hub.Semaphore, hub.BoundedSemaphore = (
+        GreenEvent,
+        GreenQueue,
+        GreenSemaphore,
+        GreenBoundedSemaphore,
+    )
     hub.sleep = time.sleep = sleep  # type: ignore[assignment]
 
 
-def take_turn() -> None:
+def hold_green_threads() -> None:
     """For the thread that loads the apps, so that the tasks that they spawn start only afterwards."""
-    _turn.take()
+    _run_lock.acquire()

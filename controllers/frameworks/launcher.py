@@ -23,7 +23,7 @@ from typing import Any, NoReturn
 
 from hbdlab.controllers.frameworks.aliases import listen, load_framework, serve_from
 from hbdlab.controllers.frameworks.failures import answer_stack_requests, fail, make_errors_fatal
-from hbdlab.controllers.frameworks.green_threads import take_turn
+from hbdlab.controllers.frameworks.green_threads import hold_green_threads
 
 _OPENFLOW_1_3 = 4
 _BUILTIN = "hbdlab.controllers.openflow.app"
@@ -51,7 +51,7 @@ def main(framework: str, app: str | None = None) -> NoReturn:
         module = sys.modules[_BUILTIN] if app is None else _import(Path(app))
     except BaseException as error:
         fail(f"failed to import{_import_hint(error, framework)}", error)
-    take_turn()
+    hold_green_threads()
     try:
         _run(framework, module, _app_class(module))
     except BaseException as error:

@@ -28,7 +28,7 @@ Shortcuts = Mapping[int, Callable[[Any, bytes], None]]
 """By type of message, a function that takes the datapath and the bytes, in place of os-ken's parser and events."""
 
 
-class Channel(Datapath):
+class DirectDatapath(Datapath):
     """A datapath that writes at once, from the thread that sends."""
 
     def __init__(self, connection: socket.socket, address: tuple[str, int], shortcuts: Shortcuts) -> None:
@@ -88,13 +88,13 @@ def serve(listener: socket.socket) -> None:
         closed = []
         for _ in range(_MOST_SWEEPS):
             for key, _ in ready:
-                if (channel := key.data) is None:
+                if (datapath := key.data) is None:
                     _accept(listener, selector, shortcuts)
-                elif not channel.receive():
-                    selector.unregister(channel.socket)
-                    channel.is_active = False
-                    channel.set_state(DEAD_DISPATCHER)
-                    closed.append(channel.socket)
+                elif not datapath.receive():
+                    selector.unregister(datapath.socket)
+                    datapath.is_active = False
+                    datapath.set_state(DEAD_DISPATCHER)
+                    closed.append(datapath.socket)
             if not (ready := selector.select(0)):
                 break
         if inline:
@@ -105,6 +105,6 @@ def serve(listener: socket.socket) -> None:
 
 def _accept(listener: socket.socket, selector: selectors.BaseSelector, shortcuts: Shortcuts) -> None:
     with contextlib.suppress(ConnectionError):
-        channel = Channel(*listener.accept(), shortcuts)
-        selector.register(channel.socket, selectors.EVENT_READ, channel)
-        channel.send_msg(channel.ofproto_parser.OFPHello(channel))
+        datapath = DirectDatapath(*listener.accept(), shortcuts)
+        selector.register(datapath.socket, selectors.EVENT_READ, datapath)
+        datapath.send_msg(datapath.ofproto_parser.OFPHello(datapath))

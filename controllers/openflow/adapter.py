@@ -18,7 +18,7 @@ from os_ken.lib import hub
 from os_ken.ofproto import ofproto_v1_3 as ofp
 
 from hbdlab.controllers.arcs.free_arcs import Stuck
-from hbdlab.controllers.openflow.state_machine import ROLL_CALL_S, Changes, ControlPlane
+from hbdlab.controllers.openflow.state_machine import STARTUP_WAIT_S, Changes, ControlPlane
 from hbdlab.core.errors import InputError
 from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.hbd.circuits import Circuits
@@ -33,7 +33,7 @@ _PORT_STATUS = struct.Struct("!8xB7xI28xII")
 """The reason, and the port's number, configuration and state."""
 
 
-class _RollCall(EventBase):
+class _StartupWaitOver(EventBase):
     """The wait for missing switches may be over."""
 
 
@@ -63,7 +63,7 @@ class Adapter(OSKenApp):
         self._switches: dict[int, _Switch] = {}
         self._messages: dict[tuple[int, int | None], bytes] = {}
         self._lock = threading.RLock()
-        self._roll_call_pending = False
+        self._timer_set = False
 
     def plan(self, settled: Sequence[Group], damage: Damage, stuck: Stuck) -> Iterable[Group]:
         raise NotImplementedError
@@ -90,10 +90,10 @@ class Adapter(OSKenApp):
                 switch.datapath.send(self._flow_mods(switch, changes))
             for node in plane.questions:
                 self._switches[node].datapath.send(_ECHO_REQUEST)
-            if plane.wakes_at is not None and not self._roll_call_pending:
-                self._roll_call_pending = True
-                wait_s = min(plane.wakes_at - now, ROLL_CALL_S)  # One more switch can shorten the wait.
-                hub.spawn_after(wait_s, self.send_event, self.name, _RollCall())
+            if plane.wakes_at is not None and not self._timer_set:
+                self._timer_set = True
+                wait_s = min(plane.wakes_at - now, STARTUP_WAIT_S)  # One more switch can shorten the wait.
+                hub.spawn_after(wait_s, self.send_event, self.name, _StartupWaitOver())
             if plane.groups != before:
                 names = " ".join("-".join(map(node_name, group)) for group in sorted(plane.groups - before))
                 self.logger.info("%d groups run; new: %s", len(plane.groups), names or "none")
@@ -183,9 +183,9 @@ class Adapter(OSKenApp):
         if self._switch_of(ev.msg.datapath):
             self._plane.alive(ev.msg.datapath.id - 1, time.monotonic())
 
-    @set_ev_cls(_RollCall)
-    def _on_roll_call(self, _: Any) -> None:
-        self._roll_call_pending = False
+    @set_ev_cls(_StartupWaitOver)
+    def _on_startup_wait_over(self, _: Any) -> None:
+        self._timer_set = False
         self.flush()
 
     @set_ev_cls(ofp_event.EventOFPErrorMsg, MAIN_DISPATCHER)

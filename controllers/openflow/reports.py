@@ -10,7 +10,7 @@ from hbdlab.topologies.nodes import Fibre, fibre
 _LANES = 2
 
 
-class Findings(NamedTuple):
+class Diagnosis(NamedTuple):
     dark: set[Fibre]
     dead: set[int]
     """The nodes that have no fibre known to be lit."""
@@ -51,7 +51,7 @@ class Reports:
         self._down ^= {(node, port)}
         return True
 
-    def findings(self) -> Findings:
+    def diagnosis(self) -> Diagnosis:
         absent, behind = self.absent, self._behind
         down = Counter([(node, behind[node][port]) for node, port in self._down])
         idle = {node for node, other in down if node == other}
@@ -61,7 +61,7 @@ class Reports:
         disputed = [
             end for ends in dark if absent.isdisjoint(ends) for end in (ends, (ends[1], ends[0])) if down[end] < _LANES
         ]
-        return Findings(dark, dead, idle, disputed)
+        return Diagnosis(dark, dead, idle, disputed)
 
     def _is_dead(self, node: int, dark: set[Fibre]) -> bool:
         others = self.neighbours[node]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from hbdlab.controllers.arcs.free_arcs import Stuck, is_whole
 from hbdlab.controllers.openflow.readback import hops_of, read_groups
-from hbdlab.controllers.openflow.reports import Findings, Reports
+from hbdlab.controllers.openflow.reports import Diagnosis, Reports
 from hbdlab.topologies.cluster import Cluster, Demand
 from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.hbd.circuits import Circuits, circuits_for
@@ -19,9 +19,9 @@ BURST_S = 0.015
 """A plan is provisional for this long."""
 LATE_S = 1.0
 """And for up to this long, while the two ends of a fibre disagree about its light."""
-ROLL_CALL_S = 0.1
+STARTUP_WAIT_S = 0.1
 """At the start, how long after the latest switch connected the controller goes on without the missing ones."""
-BLIND_ROLL_CALL_S = 1.5
+LONG_STARTUP_WAIT_S = 1.5
 """The same, when the missing ones may hide part of a group. Open vSwitch redials once a second."""
 
 Planner = Callable[[Sequence[Group], Damage, Stuck], Iterable[Group]]
@@ -87,18 +87,18 @@ class ControlPlane:
         self.questions = set()
         if not self._news:
             return {}
-        findings, absent = self._reports.findings(), self._reports.absent
-        if not self.started and now < (due := self._connected_at + self._roll_call_s(findings.dead)):
+        diagnosis, absent = self._reports.diagnosis(), self._reports.absent
+        if not self.started and now < (due := self._connected_at + self._startup_wait_s(diagnosis.dead)):
             self.wakes_at = due
             return {}
         self._news, self.wakes_at = False, None
         if self._must_read_back:
-            self._read_back(findings.dead)
-        for node in findings.dead & absent:
+            self._read_back(diagnosis.dead)
+        for node in diagnosis.dead & absent:
             self._lit.pop(node, None)  # It will come back dark.
 
-        damage, stuck = self._situation(findings)
-        doubted = {ends[0] for ends in findings.disputed if damage.nodes.isdisjoint(ends)}
+        damage, stuck = self._situation(diagnosis)
+        doubted = {ends[0] for ends in diagnosis.disputed if damage.nodes.isdisjoint(ends)}
         self._disputed = bool(doubted)
         touched = set(self._just_read)
         if self._calls_for_a_plan(damage, stuck):
@@ -124,26 +124,28 @@ class ControlPlane:
             self._settled = sorted(self.groups)
         self._news = True
 
-    def _roll_call_s(self, dead: set[int]) -> float:
+    def _startup_wait_s(self, dead: set[int]) -> float:
         missing = self._unread
 
         def adjoin(nodes: set[int]) -> bool:
             return any(not nodes.isdisjoint(self._reports.neighbours[node]) for node in nodes)
 
         if not (living := missing - dead):
-            return ROLL_CALL_S if adjoin(missing) else 0.0
-        return BLIND_ROLL_CALL_S if self._size == 1 or adjoin(living) or not any(self._lit.values()) else ROLL_CALL_S
+            return STARTUP_WAIT_S if adjoin(missing) else 0.0
+        return (
+            LONG_STARTUP_WAIT_S if self._size == 1 or adjoin(living) or not any(self._lit.values()) else STARTUP_WAIT_S
+        )
 
-    def _situation(self, findings: Findings) -> tuple[Damage, Stuck]:
-        useless, stuck = findings.dead | findings.idle, {}
+    def _situation(self, diagnosis: Diagnosis) -> tuple[Damage, Stuck]:
+        useless, stuck = diagnosis.dead | diagnosis.idle, {}
         for node in self._reports.absent - useless:
             hops = hops_of(self._ring, self._lit.get(node, {}))
             others = (self._ring.neighbour(node, hop) for hop in hops or ())
-            if hops is None or any(other is None or fibre(node, other) in findings.dark for other in others):
+            if hops is None or any(other is None or fibre(node, other) in diagnosis.dark for other in others):
                 useless.add(node)
             else:
                 stuck[node] = hops
-        return Damage(frozenset(useless), frozenset(filter(useless.isdisjoint, findings.dark))), stuck
+        return Damage(frozenset(useless), frozenset(filter(useless.isdisjoint, diagnosis.dark))), stuck
 
     def _calls_for_a_plan(self, damage: Damage, stuck: Stuck) -> bool:
         """A lost channel alone does not. It is the first news of a death, and the rest must not wait behind it."""

@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from functools import cached_property
 from itertools import pairwise
 
-from hbdlab.controllers.arcs.free_arcs import Line, Vacancy
+from hbdlab.controllers.arcs.free_arcs import FreeArcs, Line
 from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.nodes import Group, fibre
 
 
-class _Unfenced(Vacancy):
+class _Unfenced(FreeArcs):
     """With no group in the way, the earliest line is nearly always the next healthy nodes, which needs no search."""
 
     def __init__(self, ring: KHopRing, size: int, damage: Damage) -> None:
@@ -54,14 +54,14 @@ class _Unfenced(Vacancy):
 class Lines:
     def __init__(self, ring: KHopRing, size: int, damage: Damage) -> None:
         self.ring, self.size, self.damage = ring, size, damage
-        self._vacancy = _Unfenced(ring, size, damage)
-        self.healthy, self.earliest = self._vacancy.healthy, self._vacancy.before
+        self._arcs = _Unfenced(ring, size, damage)
+        self.healthy, self.earliest = self._arcs.healthy, self._arcs.before
         self._room: dict[tuple[int, int], int] = {}
 
     @cached_property
     def fullest(self) -> list[Group]:
         """A largest set of groups, in ring order."""
-        return sorted(self.groups(self._vacancy.pack()))
+        return sorted(self.groups(self._arcs.pack()))
 
     def lap_end(self, start: int) -> int:
         """The limit for lines that may use the whole cluster from ``start`` on."""
@@ -94,4 +94,4 @@ class Lines:
         return count
 
     def groups(self, lines: Iterable[Line]) -> list[Group]:
-        return [self._vacancy.group(line) for line in lines]
+        return [self._arcs.group(line) for line in lines]

@@ -14,7 +14,7 @@ from hbdlab.controllers.placement.dp_layout import cross_tor_share, dp_layout
 from hbdlab.controllers.placement.lines import Lines
 from hbdlab.controllers.placement.paper import paper
 from hbdlab.controllers.placement.polish import polish
-from hbdlab.controllers.placement.sweep import Lane, Sweep
+from hbdlab.controllers.placement.sweep import Sweep, SweepLane
 from hbdlab.topologies.cluster import Cluster
 from hbdlab.topologies.nodes import Group
 
@@ -69,7 +69,7 @@ def _candidates(cluster: Cluster, lines: Lines, count: int, dp: int) -> Iterator
         for edges in (bases, [starts[bisect_left(starts, base)] for base in bases]):
             end = lines.lap_end(edges[0])
             spans = pairwise([min(edge, end) for edge in (*edges, end)])
-            lanes = [Lane(base, *span) for base, span in zip(bases, spans, strict=True)]
+            lanes = [SweepLane(base, *span) for base, span in zip(bases, spans, strict=True)]
             if edges[0] < nodes and (found := Sweep(lines, lanes, count).best(beam)):
                 yield lines.groups(found)
                 break

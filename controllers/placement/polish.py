@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from itertools import combinations, islice
 
-from hbdlab.controllers.arcs.free_arcs import FREE, Line, Vacancy
+from hbdlab.controllers.arcs.free_arcs import FREE, FreeArcs, Line
 from hbdlab.controllers.placement.lines import Lines
 from hbdlab.topologies.nodes import Group
 
@@ -32,25 +32,25 @@ def _neighbours(lines: Lines, groups: list[Group]) -> Iterator[list[Group] | Non
 
 
 def _completions(lines: Lines, kept: list[Group], missing: int, first: int) -> Iterator[list[Group] | None]:
-    vacancy = Vacancy(lines.ring, lines.size, lines.damage)
-    vacancy.fence(kept)
+    arcs = FreeArcs(lines.ring, lines.size, lines.damage)
+    arcs.fence(kept)
     yield None
-    for line in _paths(vacancy, first):
+    for line in _paths(arcs, first):
         if len(line) < lines.size:
             yield None
         elif missing == 1:
-            yield [*kept, vacancy.group(line)]
+            yield [*kept, arcs.group(line)]
         else:
-            yield from _completions(lines, [*kept, vacancy.group(line)], missing - 1, line[-1] + 1)
+            yield from _completions(lines, [*kept, arcs.group(line)], missing - 1, line[-1] + 1)
 
 
-def _paths(vacancy: Vacancy, first: int) -> Iterator[Line]:
+def _paths(arcs: FreeArcs, first: int) -> Iterator[Line]:
     """Each line that starts at node ``first`` or later, and each that gets stuck before it is whole."""
-    stack = [([node], 0) for node in reversed(range(first, vacancy.ring.nodes)) if vacancy.cells[node] == FREE]
+    stack = [([node], 0) for node in reversed(range(first, arcs.ring.nodes)) if arcs.cells[node] == FREE]
     while stack:
         line, arrived = stack.pop()
-        hops = vacancy.steps(line[-1], arrived) if len(line) < vacancy.size else ()
-        longer = [([*line, line[-1] + hop], hop) for hop in hops if line[-1] + hop < line[0] + vacancy.period]
+        hops = arcs.steps(line[-1], arrived) if len(line) < arcs.size else ()
+        longer = [([*line, line[-1] + hop], hop) for hop in hops if line[-1] + hop < line[0] + arcs.period]
         stack += reversed(longer)
         if not longer:
             yield line

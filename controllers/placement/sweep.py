@@ -30,7 +30,7 @@ _SLACK = 3
 """How many columns past its tightest end a block may reach."""
 
 
-class Lane(NamedTuple):
+class SweepLane(NamedTuple):
     base: int
     """The place of column 0."""
     start: int
@@ -61,7 +61,7 @@ class _State(NamedTuple):
 
 
 class Sweep:
-    def __init__(self, lines: Lines, lanes: Sequence[Lane], count: int) -> None:
+    def __init__(self, lines: Lines, lanes: Sequence[SweepLane], count: int) -> None:
         self._lines, self._lanes, self._count = lines, lanes, count
         self._is_shape = _shape_test(lines.ring)
         self._pick = cache(self._earliest)

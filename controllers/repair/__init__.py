@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 
-from hbdlab.controllers.arcs.free_arcs import Stuck, Vacancy, is_whole
+from hbdlab.controllers.arcs.free_arcs import FreeArcs, Stuck, is_whole
 from hbdlab.controllers.placement import place
 from hbdlab.controllers.placement.dp_layout import cross_tor_share, dp_layout
 from hbdlab.controllers.repair.bypass import bypasses
@@ -74,33 +74,33 @@ class _Repair:
         )
 
     @cached_property
-    def _open(self) -> Vacancy:
+    def _open(self) -> FreeArcs:
         """The ring with nothing running on it."""
         return self._beside([])
 
-    def _beside(self, groups: Sequence[Group]) -> Vacancy:
-        vacancy = Vacancy(self.cluster.ring, self.size, self.damage, self.stuck)
-        vacancy.fence(groups)
-        return vacancy
+    def _beside(self, groups: Sequence[Group]) -> FreeArcs:
+        arcs = FreeArcs(self.cluster.ring, self.size, self.damage, self.stuck)
+        arcs.fence(groups)
+        return arcs
 
     def _rebuild(self, intact: Sequence[Group], broken: Sequence[Group], wanted: int) -> list[Group]:
         """The common case: each broken group in turn bypasses its fault, or else moves, and nobody else is touched."""
-        groups, vacancy = list(intact), self._beside(intact)
+        groups, arcs = list(intact), self._beside(intact)
         homeless: list[Group] = []
 
         def run_one_of(options: Iterable[Group]) -> Group:
             chosen = self._least_crossing(groups, [[option] for option in dict.fromkeys(options)])
-            vacancy.fence(chosen)
+            arcs.fence(chosen)
             insort(groups, chosen[0])
             return chosen[0]
 
         for old in broken:
-            if len(groups) < wanted and (options := bypasses(vacancy, old)):
+            if len(groups) < wanted and (options := bypasses(arcs, old)):
                 run_one_of(options)
             else:
                 homeless.append(old)
         if len(groups) < wanted:
-            moves = Moves(vacancy, self.cluster.tree, self.demand.dp, groups)
+            moves = Moves(arcs, self.cluster.tree, self.demand.dp, groups)
             while len(groups) < wanted and (options := moves.options(homeless.pop() if homeless else ())):
                 moves.take(run_one_of(options))
         return groups
@@ -108,8 +108,8 @@ class _Repair:
     def _interleaved(self, intact: Sequence[Group]) -> list[Group]:
         """Groups that reach spares inside others' arcs, such as a bypassed node that has since been repaired."""
         taken = Damage(self.damage.nodes.union(*intact), self.damage.fibres)
-        vacancy = Vacancy(self.cluster.ring, self.size, taken, self.stuck)
-        return [vacancy.group(line) for line in vacancy.pack()]
+        arcs = FreeArcs(self.cluster.ring, self.size, taken, self.stuck)
+        return [arcs.group(line) for line in arcs.pack()]
 
     def _refine(self, intact: Sequence[Group], broken: Sequence[Group], shift: Shift, wanted: int) -> list[Group]:
         """A shift packs its groups tight. Let each settle back on as many of an old group's nodes as it can."""

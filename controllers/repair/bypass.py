@@ -3,20 +3,20 @@
 from bisect import bisect_right
 from heapq import heapify, heappop, heappush
 
-from hbdlab.controllers.arcs.free_arcs import FREE, WALL, Vacancy
+from hbdlab.controllers.arcs.free_arcs import FREE, WALL, FreeArcs
 from hbdlab.topologies.nodes import Group
 
 MOST_OPTIONS = 16
 """Several deaths in one group multiply its options, and each costs a DP layout to score."""
 
 
-def bypasses(vacancy: Vacancy, old: Group) -> list[Group]:
+def bypasses(arcs: FreeArcs, old: Group) -> list[Group]:
     """The lines that take the fewest nodes from outside ``old``, shortest first. None if all would be new."""
-    size, period, cells, reach = vacancy.size, vacancy.period, vacancy.cells, vacancy.ring.k
+    size, period, cells, reach = arcs.size, arcs.period, arcs.cells, arcs.ring.k
     own = set(old)
-    first, last = vacancy.arc(old)
+    first, last = arcs.arc(old)
     survivors = sorted(first + (node - first) % period for node in old if cells[node] == FREE)
-    if not survivors or vacancy.room_around(first, last) < size:
+    if not survivors or arcs.room_around(first, last) < size:
         return []
 
     def entry(line: tuple[int, ...], hop: int, newcomers: int) -> tuple[int, int, tuple[int, ...], int, int]:
@@ -42,14 +42,14 @@ def bypasses(vacancy: Vacancy, old: Group) -> list[Group]:
         _, _, line, hop, newcomers = heappop(frontier)
         at = line[-1]
         if len(line) == size:
-            if hop in vacancy.turns(at).get(0, ()):
+            if hop in arcs.turns(at).get(0, ()):
                 limit = newcomers
-                found[vacancy.group(line)] = at - line[0]
+                found[arcs.group(line)] = at - line[0]
             continue
         earlier = visits.setdefault((at, hop, len(line)), [])
         if len(earlier) < MOST_OPTIONS and (not earlier or newcomers <= earlier[0]):
             earlier.append(newcomers)
-            for onward in vacancy.steps(at, hop):
+            for onward in arcs.steps(at, hop):
                 if at + onward - line[0] < period:
                     heappush(frontier, entry((*line, at + onward), onward, newcomers))
     return sorted(found, key=lambda group: (found[group], group))

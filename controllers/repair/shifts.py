@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from hbdlab.controllers.arcs.free_arcs import Vacancy
+from hbdlab.controllers.arcs.free_arcs import FreeArcs
 from hbdlab.topologies.nodes import Group
 
 MOST_TIES = 8
@@ -39,47 +39,47 @@ Plans = dict[int, tuple[int, list[tuple[Window, ...]]]]
 """For each gain, its least cost and the sets of windows that have it."""
 
 
-def gentlest_shifts(vacancy: Vacancy, running: Sequence[Group], need: int) -> list[Shift]:
+def gentlest_shifts(arcs: FreeArcs, running: Sequence[Group], need: int) -> list[Shift]:
     """The ways to fit ``need`` more groups that dissolve the fewest of ``running``. None if all must go."""
     if not running:
         return []
-    count, period = len(running), vacancy.period
-    arcs = sorted((vacancy.arc(group), group) for group in running)
+    count, period = len(running), arcs.period
+    arcs = sorted((arcs.arc(group), group) for group in running)
     starts = [first + lap for lap in (0, period) for (first, _), _ in arcs]
     ends = [last + lap for lap in (-period, 0, period) for (_, last), _ in arcs]
     # The furthest end so far, because interleaved groups overlap.
     reaches = list(accumulate(ends, max))[count:]
 
     gaps = [
-        vacancy.chain(reach + 1, start) if start - reach > vacancy.size else []
+        arcs.chain(reach + 1, start) if start - reach > arcs.size else []
         for reach, start in zip(reaches[:count], starts[1:], strict=False)
     ]
     held = list(accumulate(map(len, gaps * 2), initial=0))
     short = need - held[count]
 
     shifts = []
-    for windows in _choose(list(_windows(vacancy, starts, reaches, held, short)), count, short) if short > 0 else [()]:
+    for windows in _choose(list(_windows(arcs, starts, reaches, held, short)), count, short) if short > 0 else [()]:
         dissolved = [arcs[index % count][1] for one in windows for index in range(one.after + 1, one.before)]
         inside = {index % count for one in windows for index in range(one.after, one.before)}
-        lines = [line for one in windows for line in vacancy.chain(reaches[one.after] + 1, starts[one.before])]
+        lines = [line for one in windows for line in arcs.chain(reaches[one.after] + 1, starts[one.before])]
         lines += [line for index, gap in enumerate(gaps) if gap and index not in inside for line in gap]
-        shifts.append(Shift(dissolved, list(map(vacancy.group, lines))))
+        shifts.append(Shift(dissolved, list(map(arcs.group, lines))))
     return shifts
 
 
 def _windows(
-    vacancy: Vacancy, starts: Sequence[int], reaches: Sequence[int], held: Sequence[int], need: int
+    arcs: FreeArcs, starts: Sequence[int], reaches: Sequence[int], held: Sequence[int], need: int
 ) -> Iterator[Window]:
     """Every window that no shorter one, and no pair of shorter ones, can stand in for."""
     count = len(starts) // 2
     longest = count
     for after in range(count):
-        if starts[after + 1] == reaches[after] + 1 and reaches[after + 1] - reaches[after] == vacancy.size:
+        if starts[after + 1] == reaches[after] + 1 and reaches[after + 1] - reaches[after] == arcs.size:
             continue  # The next group could not sit any tighter.
-        line, formed, best = vacancy.earliest(reaches[after] + 1), 0, 0
+        line, formed, best = arcs.earliest(reaches[after] + 1), 0, 0
         for before in range(after + 1, after + longest + 1):
             while line and line[-1] < starts[before]:
-                line, formed = vacancy.earliest(line[-1] + 1), formed + 1
+                line, formed = arcs.earliest(line[-1] + 1), formed + 1
             if (gain := formed - (before - after - 1) - (held[before] - held[after])) > best:
                 best = gain
                 yield Window(after, before, gain)

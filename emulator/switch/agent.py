@@ -17,7 +17,7 @@ from typing import Protocol, cast
 from hbdlab.emulator.switch.crossbar import Crossbar
 from hbdlab.emulator.switch.decode import describe
 from hbdlab.emulator.switch.flowmod import rehearse
-from hbdlab.emulator.switch.session import Note, Session
+from hbdlab.emulator.switch.session import Note, OpenFlowSession
 from hbdlab.emulator.switch.switch import Switch
 from hbdlab.emulator.switch.wire import port_status
 from hbdlab.topologies.hbd.khop import KHopRing
@@ -53,7 +53,7 @@ class _Connection(asyncio.BufferedProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         node = self._node
         self._transport = cast(asyncio.Transport, transport)  # asyncio has set TCP_NODELAY on it
-        self.session = Session(node.switch, self._transport.write)
+        self.session = OpenFlowSession(node.switch, self._transport.write)
         node.connections.append(self)
         if not self._to_controller:
             if not node.powered:

@@ -30,8 +30,11 @@ from hbdlab.emulator.switch.wire import (
 Note = tuple[bytes, str]
 """A flow-mod or an error worth logging, and the switch's reason if the error is its own."""
 
-_EQUAL, _MASTER, _SLAVE = 1, 2, 3
+_NO_CHANGE, _EQUAL, _MASTER, _SLAVE = range(4)
+_PORT_STATUS_MASKS, _FLOW_REMOVED_MASKS = 2, 4
+"""Where each pair of masks starts in a set-async message."""
 _IDLE_TIMEOUT, _HARD_TIMEOUT, _FLOW_DELETED = range(3)
+_VERSION_BITMAP = 1
 _LONGEST_MISS = 0xFFE5
 _FLOW_TABLE_AND_PORT_STATISTICS = 0b111
 _WRITES = frozenset({Type.PACKET_OUT, Type.FLOW_MOD, Type.GROUP_MOD, Type.PORT_MOD, Type.TABLE_MOD, Type.METER_MOD})
@@ -39,7 +42,7 @@ _NOTHING, _CONFIG, _ROLE, _ASYNC = Struct(""), Struct("!HH"), Struct("!I4xQ"), S
 _PORT_ID, _TABLE_MOD, _PORT_MOD, _COMMAND = Struct("!I4x"), Struct("!B3xI"), Struct("!I12xIII4x"), Struct("!H6x")
 
 
-class Session:
+class OpenFlowSession:
     def __init__(self, switch: Switch, send: Callable[[bytes], object]) -> None:
         self._switch, self._send = switch, send
         self.greeted = False
@@ -67,10 +70,15 @@ class Session:
 
     def report_ports(self, statuses: bytes) -> bool:
         """Send port-status messages, if this controller wants them."""
-        wanted = self.greeted and bool(self._wanted[2 + (self._role == _SLAVE)] & 1 << PORT_MODIFIED)
+        wanted = self._wants(_PORT_STATUS_MASKS, PORT_MODIFIED)
         if wanted:
             self._send(statuses)
         return wanted
+
+    def _wants(self, masks: int, reason: int) -> bool:
+        """Whether this controller, in its present role, has asked for a kind of message with this reason."""
+        mask = self._wanted[masks + 1] if self._role == _SLAVE else self._wanted[masks]
+        return self.greeted and bool(mask & (1 << reason))
 
     def receive(self, data: bytes, now: float) -> list[Note]:
         """Act on every whole message. The crossbar is set at each barrier and at the end, before any reply leaves."""
@@ -85,7 +93,8 @@ class Session:
                     notes.append((request, ""))
                     self._modify_flows(request)
                 else:
-                    notes += [(request, "")] * (request[1] == Type.ERROR)
+                    if request[1] == Type.ERROR:
+                        notes.append((request, ""))
                     self._handle(request)
             except Refused as refusal:
                 notes.append(self._refuse(request, refusal))
@@ -93,10 +102,10 @@ class Session:
             notes.append(self._refuse(self._rest, Refused(Error.OFPBRC_BAD_LEN, "it is shorter than its own header")))
             self.close()
         self._switch.commit()
-        self._flush()
+        self.flush()
         return notes
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         if self._replies:
             self._send(b"".join(self._replies))
             self._replies.clear()
@@ -142,20 +151,26 @@ class Session:
         for flow in self._switch.table.apply(flowmod.read_flow_mod(request), self._now):
             if flow.flags & flowmod.SEND_FLOW_REMOVED:
                 for session in self._switch.sessions:
-                    session._note_removal(flow, _FLOW_DELETED, self._now)
-                    if session is not self:
-                        session._flush()
+                    session.note_deletion(flow, self._now)
+                    if session is not self:  # our own news leaves with the replies, once the crossbar is set
+                        session.flush()
+
+    def note_deletion(self, flow: Flow, now: float) -> None:
+        self._note_removal(flow, _FLOW_DELETED, now)
+
+    def give_up_mastery(self) -> None:
+        if self._role == _MASTER:
+            self._role = _SLAVE
 
     def report_expiry(self, flows: list[Flow], now: float) -> None:
         """Send flow-removed messages for those that asked for one, if this controller wants them."""
         for flow in flows:
             if flow.flags & flowmod.SEND_FLOW_REMOVED:
-                idle, hard = flow.timeouts
-                self._note_removal(flow, _HARD_TIMEOUT if hard and not 0 < idle < hard else _IDLE_TIMEOUT, now)
-        self._flush()
+                self._note_removal(flow, _expiry_reason(flow), now)
+        self.flush()
 
     def _note_removal(self, flow: Flow, reason: int, now: float) -> None:
-        if self.greeted and self._wanted[4 + (self._role == _SLAVE)] & 1 << reason:
+        if self._wants(_FLOW_REMOVED_MASKS, reason):
             times = *duration(now - flow.added), *flow.timeouts
             fixed = pack("!QHBBIIHHQQ", flow.cookie, flow.priority, reason, 0, *times, UNCOUNTED, UNCOUNTED)
             self._replies.append(message(Type.FLOW_REMOVED, 0, fixed + flow.match.encode()))
@@ -200,10 +215,11 @@ class Session:
             if switch.generation is not None and (generation - switch.generation) & 1 << 63:  # ids wrap round
                 raise Refused(Error.OFPRRFC_STALE, "its generation id is older than the switch's")
             switch.generation = generation
-        for session in switch.sessions:
-            if role == session._role == _MASTER:
-                session._role = _SLAVE
-        self._role = role or self._role
+        if role == _MASTER:
+            for session in switch.sessions:
+                session.give_up_mastery()
+        if role != _NO_CHANGE:
+            self._role = role
         return _ROLE.pack(self._role, UNCOUNTED if switch.generation is None else switch.generation)
 
     def _queues(self, body: bytes) -> bytes:
@@ -238,7 +254,7 @@ class Session:
         errors = (Error.OFPMMFC_OUT_OF_METERS, Error.OFPMMFC_UNKNOWN_METER, Error.OFPMMFC_BAD_COMMAND)
         _only_delete(body, "meters", *errors)
 
-    _HANDLERS: ClassVar[Mapping[int, Callable[["Session", bytes], bytes | None]]] = {
+    _HANDLERS: ClassVar[Mapping[int, Callable[["OpenFlowSession", bytes], bytes | None]]] = {
         Type.ECHO_REQUEST: _echo,
         Type.FEATURES_REQUEST: _features,
         Type.BARRIER_REQUEST: _barrier,
@@ -256,6 +272,13 @@ class Session:
     """Each returns the body of its reply, whose type is the request's plus one, or None if there is no reply."""
 
 
+def _expiry_reason(flow: Flow) -> int:
+    """Whichever timeout is the shorter. One of 0 is not set."""
+    idle, hard = flow.timeouts
+    idle_is_first = not hard or 0 < idle < hard
+    return _IDLE_TIMEOUT if idle_is_first else _HARD_TIMEOUT
+
+
 def _only_delete(body: bytes, things: str, on_add: Error, on_modify: Error, on_other: Error) -> None:
     """Controllers often begin by deleting all groups and meters, which succeeds on a switch that can have none."""
     (command,) = unpack_exactly(_COMMAND, body[:8])
@@ -266,14 +289,26 @@ def _only_delete(body: bytes, things: str, on_add: Error, on_modify: Error, on_o
 def _negotiate(hello: bytes) -> None:
     if hello[1] != Type.HELLO:
         raise Refused(Error.OFPHFC_INCOMPATIBLE, "the controller's first message is not an OpenFlow hello")
-    versions, elements = [min(hello[0], VERSION)], hello[8:]
-    while len(elements) >= 4 and 4 <= (length := int.from_bytes(elements[2:4])) <= len(elements):
-        if elements[:2] == b"\0\1" and length >= 8:
-            versions = [version for version in range(32) if int.from_bytes(elements[4:8]) >> version & 1]
-        elements = elements[length + 7 & ~7 :]
+    versions = _offered_versions(hello)
     if VERSION not in versions:
         spoken = ", ".join(map(_version_name, versions)) or "no version"
         raise Refused(Error.OFPHFC_INCOMPATIBLE, f"the controller speaks {spoken}, and the switches only OpenFlow 1.3")
+
+
+def _offered_versions(hello: bytes) -> list[int]:
+    """Those of the hello's version bitmap. Without one, both ends speak the lower of their headers' versions."""
+    versions = [min(hello[0], VERSION)]
+    elements = hello[8:]
+    while len(elements) >= 4:
+        kind, length = int.from_bytes(elements[:2]), int.from_bytes(elements[2:4])
+        if not 4 <= length <= len(elements):
+            break
+        if kind == _VERSION_BITMAP and length >= 8:
+            bitmap = int.from_bytes(elements[4:8])
+            versions = [version for version in range(32) if (bitmap >> version) & 1]
+        padded_length = (length + 7) // 8 * 8
+        elements = elements[padded_length:]
+    return versions
 
 
 def _version_name(version: int) -> str:

@@ -1,15 +1,28 @@
 """One node's optical switch: its ports, its flow table and the crossbar that they set. No sockets, and no clock."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from hbdlab.emulator.switch.crossbar import Crossbar
-from hbdlab.emulator.switch.table import FlowTable
+from hbdlab.emulator.switch.table import Flow, FlowTable
 from hbdlab.topologies.hbd.khop import KHopRing
 
-if TYPE_CHECKING:
-    from hbdlab.emulator.switch.session import Session
+_DEFAULT_MISS_SEND_LENGTH = 128
+
+
+class Subscriber(Protocol):
+    """A connected controller, as the switch and its other controllers see it."""
+
+    def note_deletion(self, flow: Flow, now: float) -> None:
+        """Queue the news that a flow-mod deleted this entry."""
+
+    def flush(self) -> None:
+        """Send all that is queued."""
+
+    def report_expiry(self, flows: list[Flow], now: float) -> None:
+        """Send the news that these entries timed out."""
+
+    def give_up_mastery(self) -> None:
+        """Another controller has become the master."""
 
 
 class Switch:
@@ -19,8 +32,8 @@ class Switch:
         self.up = dict.fromkeys(self.table.ports, True)
         self.circuits: dict[int, int] = {}
         """What the crossbar has been told. It is replaced and never changed, so it may be kept."""
-        self.sessions: list[Session] = []
-        self.miss_send_length = 128
+        self.sessions: list[Subscriber] = []
+        self.miss_send_length = _DEFAULT_MISS_SEND_LENGTH
         self.generation: int | None = None
         """Of the latest election among controllers."""
         self.booted = 0.0
@@ -44,4 +57,6 @@ class Switch:
         """Forget everything, as a loss of power does."""
         self.table.clear()
         self.commit()
-        self.miss_send_length, self.generation, self.booted = 128, None, now
+        self.miss_send_length = _DEFAULT_MISS_SEND_LENGTH
+        self.generation = None
+        self.booted = now

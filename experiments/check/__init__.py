@@ -41,11 +41,11 @@ def check(
     even start, gives ``passed: False`` and raises nothing. Files are written only if ``out`` names a folder.
     """
     from hbdlab.core.files import output_folder
-    from hbdlab.experiments.check.examination import make_plans
     from hbdlab.experiments.check.grading import grade
+    from hbdlab.experiments.check.plans import make_plans
     from hbdlab.experiments.check.submissions import find_submissions
     from hbdlab.experiments.check.verdict import save
-    from hbdlab.experiments.check.worker import Task, examine_apart
+    from hbdlab.experiments.check.worker import CheckTask, examine_apart
     from hbdlab.experiments.run.engines import controller_spec
     from hbdlab.experiments.scenario import load_scenario
 
@@ -61,7 +61,7 @@ def check(
     if many and controller_command:
         raise InputError(f"{app} is a folder of apps, so --controller-command has no use; leave one out")
     controller = controller_spec(None if many else app, framework, controller_command)
-    task = Task(
+    task = CheckTask(
         controller,
         make_plans(None if scenario is None else load_scenario(scenario, settings), options),
         options,

@@ -2,67 +2,35 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from random import Random
 from statistics import fmean
 from typing import Any
 
-from hbdlab.core.errors import InputError
 from hbdlab.emulator.control.process import Limits
 from hbdlab.emulator.control.rig import MemoryRig
 from hbdlab.emulator.spec import ControllerSpec
 from hbdlab.experiments.check.findings import failure_document, ring_name
-from hbdlab.experiments.check.options import DISTURBANCE, Options
-from hbdlab.experiments.check.script import Step, steps_of
-from hbdlab.experiments.check.search import RINGS, SMALL, Stage, basic_stages, full_stages
+from hbdlab.experiments.check.options import DISTURBANCE, CheckProgress, Options
+from hbdlab.experiments.check.plans import OWN_FAULTS, SearchPlan
+from hbdlab.experiments.check.script import CheckStep
+from hbdlab.experiments.check.search import Stage
 from hbdlab.experiments.check.shrink import shrink
-from hbdlab.experiments.check.trial import Failure, Tally, Trial
-from hbdlab.experiments.check.worker import Progress
-from hbdlab.experiments.scenario import Scenario, load_scenario
+from hbdlab.experiments.check.trial import Failure, Totals, Trial
 
 LIMITS = Limits(memory_bytes=2 << 30, cpu_s=600, file_bytes=64 << 20)
-MOST_NODES = 512
-_MOST_EXHAUSTIVE = 24
 _SHRINK_S = 45.0
 _REPLAYS = 10
 _CHANCES = 3
-_OWN_FAULTS = "the scenario's faults"
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The stages that are played on one ring."""
-
-    scenario: Scenario
-    stages: list[Stage]
-
-
-def make_plans(scenario: Scenario | None, options: Options) -> list[Plan]:
-    scenarios = [scenario] if scenario else [load_scenario(ring | {"seed": options.seed}) for ring in RINGS]
-    plans = []
-    for each in scenarios:
-        ring = each.hardware().ring
-        if ring.nodes > (most := _MOST_EXHAUSTIVE if options.exhaustive else MOST_NODES):
-            what = "--exhaustive" if options.exhaustive else "a check"
-            raise InputError(f"cluster.nodes: {ring.nodes} is too many for {what}; use at most {most}")
-        rng = Random(f"{options.seed} {ring.nodes} {ring.k}")
-        if options.level == "basic":
-            stages = basic_stages(ring, rng)
-        else:
-            exhaustive = options.exhaustive and bool(scenario or ring.nodes <= SMALL)
-            stages = full_stages(ring, rng, options.events // len(scenarios), exhaustive=exhaustive)
-        listed = each.model_copy(update={"random_faults": None, "trace": None}).all_faults()
-        own = [Stage(_OWN_FAULTS, steps_of(listed, options.quiet_s))] if listed else []
-        plans.append(Plan(each, own + stages))
-    return plans
 
 
 class Examination:
-    def __init__(self, controller: ControllerSpec, plans: Sequence[Plan], options: Options, progress: Progress) -> None:
+    def __init__(
+        self, controller: ControllerSpec, plans: Sequence[SearchPlan], options: Options, progress: CheckProgress
+    ) -> None:
         self._controller, self._plans, self._options, self._progress = controller, plans, options, progress
         self._planned = sum(len(stage.steps) + 1 for plan in plans for stage in plan.stages)
-        self._tally = Tally()
+        self._totals = Totals()
         self._stages: list[dict[str, Any]] = []
         self._failures: dict[str, dict[str, Any]] = {}
         """The first failure of each invariant."""
@@ -79,11 +47,11 @@ class Examination:
                 cluster, demand, self._controller, folder, LIMITS, warm=self._options.level == "full"
             ) as rig:
                 self._search(rig, plan)
-        tally, failures = self._tally, list(self._failures.values())
+        totals, failures = self._totals, list(self._failures.values())
         return {
             "passed": not failures,
-            "events": tally.events,
-            "steps": tally.steps,
+            "events": totals.events,
+            "steps": totals.steps,
             "violations": [
                 violation | {"failure": index}
                 for index, failure in enumerate(failures)
@@ -91,28 +59,28 @@ class Examination:
             ],
             "failures": failures,
             "scores": {
-                "disturbed_groups": tally.disturbed,
-                "needlessly_disturbed_groups": tally.needless,
-                "cross_tor_share": fmean(tally.cross_tor_shares) if tally.cross_tor_shares else None,
-                "slowest_ms": round(tally.slowest_s * 1e3, 1),
+                "disturbed_groups": totals.disturbed,
+                "needlessly_disturbed_groups": totals.needless,
+                "cross_tor_share": fmean(totals.cross_tor_shares) if totals.cross_tor_shares else None,
+                "slowest_ms": round(totals.slowest_s * 1e3, 1),
             },
             "invariants": {name: self._score(name) for name in self._options.invariants},
             "stages": self._stages,
         }
 
-    def _search(self, rig: MemoryRig, plan: Plan) -> None:
-        trial = Trial(rig, self._options, self._tally, self._beat)
+    def _search(self, rig: MemoryRig, plan: SearchPlan) -> None:
+        trial = Trial(rig, self._options, self._totals, self._report_progress)
         for index, stage in enumerate(plan.stages):
-            began, events = time.monotonic(), self._tally.events
+            began, events = time.monotonic(), self._totals.events
             for chances in reversed(range(_CHANCES)):
                 found = trial.play(stage.steps)
                 outcome = self._examine(rig, plan, stage, found, doubting=chances > 0) if found else {}
-                if (found or stage.name == _OWN_FAULTS) and not self._over:
+                if (found or stage.name == OWN_FAULTS) and not self._over:
                     rig.reset()
-                    trial = Trial(rig, self._options, self._tally, self._beat)
+                    trial = Trial(rig, self._options, self._totals, self._report_progress)
                 if outcome or not found:
                     break
-            played = {"events": self._tally.events - events, "duration_s": round(time.monotonic() - began, 3)}
+            played = {"events": self._totals.events - events, "duration_s": round(time.monotonic() - began, 3)}
             self._stages.append(_stage_document(plan, stage, "failed" if found else "passed") | outcome | played)
             if self._over:
                 self._stages += [_stage_document(plan, later, "skipped") for later in plan.stages[index + 1 :]]
@@ -121,7 +89,9 @@ class Examination:
                 self._stages += [_stage_document(plan, later, "failed") | outcome for later in plan.stages[index + 1 :]]
                 return
 
-    def _examine(self, rig: MemoryRig, plan: Plan, stage: Stage, found: Failure, *, doubting: bool) -> dict[str, Any]:
+    def _examine(
+        self, rig: MemoryRig, plan: SearchPlan, stage: Stage, found: Failure, *, doubting: bool
+    ) -> dict[str, Any]:
         """What to record of a stage that failed; nothing if it must be played again.
 
         The first failure of each invariant is shrunk and explained.
@@ -141,16 +111,16 @@ class Examination:
         """The shortest failure like this one, a note on it, and whether it happened again at the first try."""
         options = self._options
         # Waiting out the whole deadline is most of a failing attempt. The result is confirmed at full length.
-        patience_s = max(0.15, 4 * (self._tally.slowest_s + options.quiet_s))
+        patience_s = max(0.15, 4 * (self._totals.slowest_s + options.quiet_s))
         hasty_s = options.deadline_s if found.invariant == "converges" else min(options.deadline_s, patience_s)
 
-        def replay(steps: Sequence[Step], deadline_s: float) -> tuple[Trial, Failure | None]:
+        def replay(steps: Sequence[CheckStep], deadline_s: float) -> tuple[Trial, Failure | None]:
             rig.reset()
-            trial = Trial(rig, options, Tally(), self._beat, deadline_s)
+            trial = Trial(rig, options, Totals(), self._report_progress, deadline_s)
             failure = trial.play(steps)
             return trial, failure if failure and failure.invariant == found.invariant else None
 
-        def attempt(steps: list[Step]) -> list[Step] | None:
+        def attempt(steps: list[CheckStep]) -> list[CheckStep] | None:
             failure = replay(steps, hasty_s)[1]
             return failure.steps if failure else None
 
@@ -170,8 +140,8 @@ class Examination:
                 break
         return found, "It did not happen again when replayed, so it depends on timing. This is the whole run.", False
 
-    def _beat(self) -> None:
-        self._progress(self._tally.steps, self._planned)
+    def _report_progress(self) -> None:
+        self._progress(self._totals.steps, self._planned)
 
     def _score(self, invariant: str) -> float:
         """Of the stages that were played, the share in which it held. A controller that is not alive holds none."""
@@ -179,6 +149,6 @@ class Examination:
         return round(fmean(invariant not in violated and "alive" not in violated for violated in played), 3)
 
 
-def _stage_document(plan: Plan, stage: Stage, status: str) -> dict[str, Any]:
+def _stage_document(plan: SearchPlan, stage: Stage, status: str) -> dict[str, Any]:
     document = {"ring": ring_name(plan.scenario), "stage": stage.name, "status": status}
     return document | {"violated": [], "message": "", "events": 0, "duration_s": 0.0}

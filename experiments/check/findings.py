@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from hbdlab.experiments.check.drawing import draw, legend
-from hbdlab.experiments.check.script import Step, describe_step
+from hbdlab.experiments.check.script import CheckStep, describe_step
 from hbdlab.experiments.check.trial import Failure
 from hbdlab.experiments.scenario import Scenario, fault_document
 from hbdlab.topologies.nodes import node_name
@@ -73,7 +73,7 @@ def _violations(failure: Failure) -> list[dict[str, Any]]:
     return documents
 
 
-def replay_scenario(scenario: Scenario, steps: Sequence[Step]) -> dict[str, Any]:
+def replay_scenario(scenario: Scenario, steps: Sequence[CheckStep]) -> dict[str, Any]:
     """The cluster with these faults, far enough apart for a controller to settle, and a job about as long."""
     faults, now = [], _APART_S / 2
     for step in steps:

@@ -8,14 +8,15 @@ from statistics import fmean
 from typing import Any
 
 from hbdlab.core.files import output_folder, write_csv, write_file, write_json
+from hbdlab.experiments.check.options import CheckProgress
 from hbdlab.experiments.check.result import FORMAT, result_document, unexamined
 from hbdlab.experiments.check.submissions import Submission
 from hbdlab.experiments.check.verdict import as_junit, printable, save
-from hbdlab.experiments.check.worker import Progress, Task, examine_apart
+from hbdlab.experiments.check.worker import CheckTask, examine_apart
 
 
 def grade(
-    submissions: Sequence[Submission], task: Task, folder: Path | None, jobs: int, progress: Progress
+    submissions: Sequence[Submission], task: CheckTask, folder: Path | None, jobs: int, progress: CheckProgress
 ) -> dict[str, Any]:
     def examine(submission: Submission) -> dict[str, Any]:
         controller = replace(task.controller, app=submission.app)

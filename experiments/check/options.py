@@ -1,6 +1,7 @@
 """How thoroughly, and how strictly, a controller is checked."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from hbdlab.core.errors import InputError, suggest
@@ -10,6 +11,9 @@ INVARIANTS = ("alive", "converges", "legal-bundles", "no-dead-hardware", "closed
 """Causes come before their effects, and violations are listed in this order."""
 DISTURBANCE = "no-needless-disturbance"
 """A score, and under ``strict`` an invariant too."""
+
+CheckProgress = Callable[[int, int], None]
+"""Is told how much is done and how much is planned: steps, or for a folder, submissions."""
 
 
 @dataclass(frozen=True)

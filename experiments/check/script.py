@@ -10,7 +10,7 @@ from hbdlab.topologies.faults import Fault, FaultKind
 _UNDO: dict[FaultKind, FaultKind] = {"fail": "repair", "cut": "mend", "drain": "undrain", "disconnect": "reconnect"}
 
 
-class Event(NamedTuple):
+class TimedFault(NamedTuple):
     fault: Fault
     gap_s: float = 0.0
     """Since the step's previous event."""
@@ -22,15 +22,15 @@ class Event(NamedTuple):
         return f"{when}{self.fault}"
 
 
-Step = tuple[Event, ...]
+CheckStep = tuple[TimedFault, ...]
 """A burst of events. In a step with none, the controller is only watched, to see that it stays at rest."""
 
 
-def burst(*faults: Fault) -> Step:
-    return tuple(map(Event, faults))
+def burst(*faults: Fault) -> CheckStep:
+    return tuple(map(TimedFault, faults))
 
 
-def describe_step(step: Step) -> str:
+def describe_step(step: CheckStep) -> str:
     return " + ".join(map(str, step)) or "nothing happens for a while"
 
 
@@ -39,12 +39,12 @@ def undoing(fault: Fault) -> Fault:
 
 
 @dataclass(frozen=True)
-class Standing:
+class ActiveFaults:
     """The faults that are in force, oldest first, each on one node, switch or link."""
 
     faults: tuple[Fault, ...] = ()
 
-    def after(self, fault: Fault) -> "Standing":
+    def after(self, fault: Fault) -> "ActiveFaults":
         faults = list(self.faults)
         for part in single_faults(fault):
             if part.kind == "lag":
@@ -55,14 +55,14 @@ class Standing:
                 faults += [part] * (part not in faults)
             else:
                 faults = [old for old in faults if undoing(old) != part]
-        return Standing(tuple(faults))
+        return ActiveFaults(tuple(faults))
 
-    def after_steps(self, steps: Iterable[Step]) -> "Standing":
-        standing = self
+    def after_steps(self, steps: Iterable[CheckStep]) -> "ActiveFaults":
+        active = self
         for step in steps:
             for event in step:
-                standing = standing.after(event.fault)
-        return standing
+                active = active.after(event.fault)
+        return active
 
 
 def single_faults(fault: Fault) -> list[Fault]:
@@ -72,25 +72,27 @@ def single_faults(fault: Fault) -> list[Fault]:
     return parts + [replace(bare, switches=(switch,)) for switch in fault.switches] or [bare]
 
 
-def tidied(steps: Iterable[Step]) -> list[Step]:
+def tidied(steps: Iterable[CheckStep]) -> list[CheckStep]:
     """Without the events that do nothing, such as the repair of a node that never failed."""
-    standing, tidy = Standing(), []
+    active, tidy = ActiveFaults(), []
     for step in steps:
         events = []
         for event in step:
-            before, standing = standing, standing.after(event.fault)
-            if standing != before or event.fault.kind in ("restart", "duplicate"):
+            before, active = active, active.after(event.fault)
+            if active != before or event.fault.kind in ("restart", "duplicate"):
                 events.append(event)
         if events or not step:
             tidy.append(burst(*(event.fault for event in events[:1])) + tuple(events[1:]))
     return tidy
 
 
-def steps_of(faults: Sequence[Fault], burst_s: float) -> list[Step]:
+def steps_of(faults: Sequence[Fault], burst_s: float) -> list[CheckStep]:
     """A scenario's faults, in order of time. Those less than ``burst_s`` apart make one step."""
     numbered, number = [], 0
     for index, fault in enumerate(faults):
         gap_s = round(fault.at_s - faults[index - 1].at_s, 6) if index else 0.0
         number += gap_s >= burst_s
-        numbered += [(number, Event(part, 0.0 if rank else gap_s)) for rank, part in enumerate(single_faults(fault))]
+        numbered += [
+            (number, TimedFault(part, 0.0 if rank else gap_s)) for rank, part in enumerate(single_faults(fault))
+        ]
     return tidied(tuple(event for _, event in step) for _, step in groupby(numbered, key=lambda pair: pair[0]))

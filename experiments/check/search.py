@@ -8,7 +8,7 @@ from itertools import chain, combinations
 from random import Random
 from typing import Any, NamedTuple
 
-from hbdlab.experiments.check.script import Event, Standing, Step, burst, undoing
+from hbdlab.experiments.check.script import ActiveFaults, CheckStep, TimedFault, burst, undoing
 from hbdlab.topologies.faults import Fault, FaultKind
 from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.nodes import fibre
@@ -29,7 +29,7 @@ _GAPS_S = (0.0, 0.0, 0.001, 0.004)
 
 class Stage(NamedTuple):
     name: str
-    steps: list[Step]
+    steps: list[CheckStep]
 
 
 def basic_stages(ring: KHopRing, rng: Random) -> list[Stage]:
@@ -66,14 +66,14 @@ def _fibre_faults(ring: KHopRing) -> list[Fault]:
     return [Fault(0.0, "cut", fibre=ends) for ends in ring.fibres()]
 
 
-def _each(faults: list[Fault], rng: Random) -> list[Step]:
+def _each(faults: list[Fault], rng: Random) -> list[CheckStep]:
     """Each fault and its repair. Of very many, those where the ring wraps and a sample of the others."""
     if len(faults) > _MOST_SINGLES:
         faults = [*faults[:8], *rng.sample(faults[8:-8], _MOST_SINGLES - 16), *faults[-8:]]
     return [burst(event) for fault in faults for event in (fault, undoing(fault))]
 
 
-def _runs(ring: KHopRing) -> Iterator[Step]:
+def _runs(ring: KHopRing) -> Iterator[CheckStep]:
     """The longest run that can be bypassed, the shortest that cannot, and two that leave one node between them."""
     patterns = [[*range(ring.k)], [*range(ring.k - 1), *range(ring.k, 2 * ring.k - 1)]]
     for pattern in patterns:
@@ -84,17 +84,17 @@ def _runs(ring: KHopRing) -> Iterator[Step]:
                 yield burst(*map(undoing, faults))
 
 
-def _every_set(ring: KHopRing) -> Iterator[Step]:
+def _every_set(ring: KHopRing) -> Iterator[CheckStep]:
     """From each set to the next in one step. A cut at a dead node changes nothing, so such sets are left out."""
     parts = _node_faults(ring) + _fibre_faults(ring)
-    standing: tuple[Fault, ...] = ()
+    active: tuple[Fault, ...] = ()
     for faults in chain(combinations(parts, 2), combinations(parts, 3), [()]):
         dead = {node for fault in faults for node in fault.nodes}
         if all(dead.isdisjoint(fault.fibre or ()) for fault in faults):
-            repairs = [undoing(fault) for fault in standing if fault not in faults]
-            if step := burst(*repairs, *(fault for fault in faults if fault not in standing)):
+            repairs = [undoing(fault) for fault in active if fault not in faults]
+            if step := burst(*repairs, *(fault for fault in faults if fault not in active)):
                 yield step
-            standing = faults
+            active = faults
 
 
 class _Walk:
@@ -102,66 +102,66 @@ class _Walk:
 
     def __init__(self, ring: KHopRing, rng: Random) -> None:
         self._ring, self._rng = ring, rng
-        self._standing = Standing()
+        self._active = ActiveFaults()
         self._near = 0
 
-    def steps(self, move: "Callable[[_Walk], Iterable[Step]]", events: float) -> list[Step]:
-        steps: list[Step] = []
+    def steps(self, move: "Callable[[_Walk], Iterable[CheckStep]]", events: float) -> list[CheckStep]:
+        steps: list[CheckStep] = []
         while events > 0:
             for step in move(self):
                 steps.append(step)
                 events -= len(step)
-        return steps + [burst(*map(undoing, self._standing.faults))] * bool(self._standing.faults)
+        return steps + [burst(*map(undoing, self._active.faults))] * bool(self._active.faults)
 
-    def repairs(self) -> Iterator[Step]:
+    def repairs(self) -> Iterator[CheckStep]:
         yield burst(self._change())
 
-    def bursts(self) -> Iterator[Step]:
+    def bursts(self) -> Iterator[CheckStep]:
         yield self._spread([self._change() for _ in range(self._rng.randint(2, 4))])
 
-    def mid_rewire(self) -> Iterator[Step]:
-        yield Event(self._change()), Event(self._change(), mid_rewire=True)
+    def mid_rewire(self) -> Iterator[CheckStep]:
+        yield TimedFault(self._change()), TimedFault(self._change(), mid_rewire=True)
 
-    def flapping(self) -> Iterator[Step]:
+    def flapping(self) -> Iterator[CheckStep]:
         fault = self._breakage()
         yield self._spread([self._do(undoing(fault) if turn % 2 else fault) for turn in range(self._rng.randint(2, 5))])
         yield burst(self._change())
 
-    def late(self) -> Iterator[Step]:
+    def late(self) -> Iterator[CheckStep]:
         lags = [self._do(_fault("lag", node, self._rng.choice(_LATE_S))) for node in {self._node(), self._node()}]
         yield burst(*lags, self._change())
         yield self._spread([self._change() for _ in range(self._rng.randint(1, 3))])
         yield burst(*(self._do(undoing(lag)) for lag in lags), self._change())
 
-    def duplicates(self) -> Iterator[Step]:
+    def duplicates(self) -> Iterator[CheckStep]:
         fault = self._change()
         witness = fault.fibre[0] if fault.fibre else (fault.nodes[0] + self._rng.choice((-1, 1))) % self._ring.nodes
         yield from self._one_step_or_two(fault, _fault("duplicate", witness))
 
-    def lost_channels(self) -> Iterator[Step]:
+    def lost_channels(self) -> Iterator[CheckStep]:
         lost = self._do(_fault("disconnect", self._node()))
         yield burst(lost)
         for _ in range(self._rng.randint(0, 2)):
             yield burst(self._change())
         yield burst(self._do(undoing(lost)))
 
-    def restarts(self) -> Iterator[Step]:
+    def restarts(self) -> Iterator[CheckStep]:
         yield burst(self._change())
         yield burst(self._change())
         yield from self._one_step_or_two(Fault(0.0, "restart"), self._change())
 
-    def _one_step_or_two(self, first: Fault, second: Fault) -> list[Step]:
+    def _one_step_or_two(self, first: Fault, second: Fault) -> list[CheckStep]:
         return [burst(first, second)] if self._rng.random() < 0.5 else [burst(first), burst(second)]
 
-    def _spread(self, faults: list[Fault]) -> Step:
-        return tuple(Event(fault, self._rng.choice(_GAPS_S) if rank else 0.0) for rank, fault in enumerate(faults))
+    def _spread(self, faults: list[Fault]) -> CheckStep:
+        return tuple(TimedFault(fault, self._rng.choice(_GAPS_S) if rank else 0.0) for rank, fault in enumerate(faults))
 
     def _do(self, fault: Fault) -> Fault:
-        self._standing = self._standing.after(fault)
+        self._active = self._active.after(fault)
         return fault
 
     def _change(self) -> Fault:
-        broken = [fault for fault in self._standing.faults if fault.kind in ("fail", "cut")]
+        broken = [fault for fault in self._active.faults if fault.kind in ("fail", "cut")]
         if self._rng.random() < len(broken) / min(8, self._ring.nodes):
             return self._do(undoing(self._rng.choice(broken)))
         fault = self._breakage()
@@ -180,7 +180,7 @@ class _Walk:
         return self._near
 
 
-_MOVES: dict[str, Callable[[_Walk], Iterable[Step]]] = {
+_MOVES: dict[str, Callable[[_Walk], Iterable[CheckStep]]] = {
     "faults and repairs": _Walk.repairs,
     "bursts": _Walk.bursts,
     "faults in mid-rewire": _Walk.mid_rewire,

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 
-from hbdlab.experiments.check.script import Standing, Step, burst, tidied
+from hbdlab.experiments.check.script import ActiveFaults, CheckStep, burst, tidied
 
-Attempt = Callable[[list[Step]], list[Step] | None]
+Attempt = Callable[[list[CheckStep]], list[CheckStep] | None]
 """Plays steps from a fresh start. If they fail in the way sought, it gives them up to the one that failed."""
 
 _FEW = 5
 """Of up to this many events, every subset is tried."""
 
 
-def shrink(steps: Sequence[Step], attempt: Attempt, out_of_time: Callable[[], bool]) -> tuple[list[Step], bool]:
+def shrink(
+    steps: Sequence[CheckStep], attempt: Attempt, out_of_time: Callable[[], bool]
+) -> tuple[list[CheckStep], bool]:
     """The shortest failing steps found, and whether there was time to try all that might be shorter."""
     best = tidied(steps)
     tried = {tuple(best)}
@@ -30,29 +32,29 @@ def shrink(steps: Sequence[Step], attempt: Attempt, out_of_time: Callable[[], bo
             return best, True
 
 
-def _weight(steps: Sequence[Step]) -> tuple[int, int, int]:
+def _weight(steps: Sequence[CheckStep]) -> tuple[int, int, int]:
     """Events, then those that share a step with another, then those that are timed."""
     timed = sum(bool(event.gap_s or event.mid_rewire) for step in steps for event in step)
     return len(_places(steps)), sum(len(step) - 1 for step in steps if step), timed
 
 
-def _places(steps: Sequence[Step]) -> list[tuple[int, int]]:
+def _places(steps: Sequence[CheckStep]) -> list[tuple[int, int]]:
     """Where each event is. A step of watching counts as one."""
     return [(index, rank) for index, step in enumerate(steps) for rank in range(len(step) or 1)]
 
 
-def _only(steps: Sequence[Step], places: Sequence[tuple[int, int]]) -> list[Step]:
-    kept: dict[int, Step] = {}
+def _only(steps: Sequence[CheckStep], places: Sequence[tuple[int, int]]) -> list[CheckStep]:
+    kept: dict[int, CheckStep] = {}
     for index, rank in places:
         kept[index] = kept.get(index, ()) + steps[index][rank : rank + 1]
     return list(kept.values())
 
 
-def _candidates(steps: list[Step]) -> Iterator[list[Step]]:
+def _candidates(steps: list[CheckStep]) -> Iterator[list[CheckStep]]:
     """The likeliest and shortest first, because each costs a start of the controller."""
     tail = 1
     while tail < len(steps):  # most bugs need only what is broken now, and the last few steps
-        yield [*map(burst, Standing().after_steps(steps[:-tail]).faults), *steps[-tail:]]
+        yield [*map(burst, ActiveFaults().after_steps(steps[:-tail]).faults), *steps[-tail:]]
         tail *= 2
     places = _places(steps)
     if len(places) <= _FEW:

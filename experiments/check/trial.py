@@ -11,7 +11,7 @@ from hbdlab.emulator.control.rig import MemoryRig
 from hbdlab.emulator.events import OpenFlowMessage
 from hbdlab.experiments.check.invariants import Snapshot, Violation, group_names
 from hbdlab.experiments.check.options import DISTURBANCE, Options
-from hbdlab.experiments.check.script import Step
+from hbdlab.experiments.check.script import CheckStep
 from hbdlab.topologies.cluster import Cluster
 from hbdlab.topologies.nodes import Group, node_name
 
@@ -22,7 +22,7 @@ _ECHO_S = 0.25
 
 @dataclass(frozen=True)
 class Failure:
-    steps: list[Step]
+    steps: list[CheckStep]
     """Since the controller first started. The last one failed; with none, the start did."""
     violations: list[Violation]
     before: Snapshot | None
@@ -36,7 +36,7 @@ class Failure:
 
 
 @dataclass
-class Tally:
+class Totals:
     events: int = 0
     steps: int = 0
     disturbed: int = 0
@@ -50,18 +50,23 @@ class Trial:
     """One life of a rig, from dark switches to the first failure."""
 
     def __init__(
-        self, rig: MemoryRig, options: Options, tally: Tally, beat: Callable[[], None], haste_s: float | None = None
+        self,
+        rig: MemoryRig,
+        options: Options,
+        totals: Totals,
+        report_progress: Callable[[], None],
+        haste_s: float | None = None,
     ) -> None:
         """``haste_s`` is a shorter deadline, for the steps that neither start the controller nor only watch it."""
         self._haste_s = haste_s or options.deadline_s
-        self._rig, self._options, self._tally, self._beat = rig, options, tally, beat
-        self._steps: list[Step] = []
+        self._rig, self._options, self._totals, self._report_progress = rig, options, totals, report_progress
+        self._steps: list[CheckStep] = []
         self._before: Snapshot | None = None
         self._now = Snapshot(rig.cluster, rig.demand, rig.health, {})
         self._judged: tuple[Snapshot, list[Violation]] | None = None
         self._excusing = False
 
-    def play(self, steps: Iterable[Step]) -> Failure | None:
+    def play(self, steps: Iterable[CheckStep]) -> Failure | None:
         if self._before is None and (failure := self._judge(None)):
             return failure
         for step in steps:
@@ -82,8 +87,8 @@ class Trial:
             "converges", f"the circuits came right, but only after the deadline of {options.deadline_s:g} s"
         )
 
-    def _judge(self, step: Step | None) -> Failure | None:
-        self._beat()
+    def _judge(self, step: CheckStep | None) -> Failure | None:
+        self._report_progress()
         rig = self._rig
         rig.messages.clear()
         changes = rig.changes.copy()
@@ -100,20 +105,20 @@ class Trial:
         self._before = now
         return None
 
-    def _inject(self, step: Step) -> None:
+    def _inject(self, step: CheckStep) -> None:
         rig = self._rig
         for event in step:
             if event.mid_rewire:
-                rig.apply_mid_rewire(event.fault, self._options.quiet_s + self._tally.slowest_s / 2)
+                rig.apply_mid_rewire(event.fault, self._options.quiet_s + self._totals.slowest_s / 2)
             else:
                 rig.pause(event.gap_s)
                 rig.apply(event.fault)
-        self._tally.events += len(step)
-        self._tally.steps += 1
+        self._totals.events += len(step)
+        self._totals.steps += 1
         harmless = all(event.fault.kind in _HARMLESS for event in step)
         self._excusing = bool(rig.health.disconnected) and (self._excusing or not harmless)
 
-    def _await_rest(self, step: Step | None) -> list[Violation]:
+    def _await_rest(self, step: CheckStep | None) -> list[Violation]:
         rig, watching = self._rig, step == ()
         hasty = step and all(event.fault.kind != "restart" for event in step)
         deadline_s = self._haste_s if hasty else self._options.deadline_s
@@ -124,7 +129,7 @@ class Trial:
             return refusals
         began = max(began, rig.answered_at)
         if rested:
-            self._tally.slowest_s = max(self._tally.slowest_s, rig.changed_at - began)
+            self._totals.slowest_s = max(self._totals.slowest_s, rig.changed_at - began)
             return []
         restless = sorted(node for node, count in (rig.changes - changes).items() if count > 1)
         if restless and time.monotonic() - rig.changed_at < max(quiet_s, deadline_s / 4):
@@ -174,11 +179,11 @@ class Trial:
     def _holds(self) -> bool:
         return not self._violations()
 
-    def _score(self, step: Step, now: Snapshot, rewired: set[int]) -> list[Violation]:
-        before, tally = self._before, self._tally
+    def _score(self, step: CheckStep, now: Snapshot, rewired: set[int]) -> list[Violation]:
+        before, totals = self._before, self._totals
         whole = tuple(group for group in now.groups if len(group) == now.size)
         if now.demand.dp > 1 and len(whole) > 1:
-            tally.cross_tor_shares.append(_cross_tor_share(now.cluster, whole, now.demand.dp))
+            totals.cross_tor_shares.append(_cross_tor_share(now.cluster, whole, now.demand.dp))
         # Within a burst, or round a silent switch, a controller cannot know what will turn out to be needless.
         if before is None or len(step) > 1 or before.stuck or now.stuck:
             return []
@@ -188,8 +193,8 @@ class Trial:
         else:
             gone, needless = now.needlessly_disturbed(before.groups)
             what = f"were broken up, though {needless} of them could have stayed with no group lost"
-        tally.disturbed += len(gone)
-        tally.needless += needless
+        totals.disturbed += len(gone)
+        totals.needless += needless
         if not (needless and self._options.strict):
             return []
         return [Violation(DISTURBANCE, f"healthy groups {what}: {group_names(gone)}", gone[0])]

@@ -12,7 +12,7 @@ import yaml
 
 from hbdlab.core.files import write_file, write_json
 
-Result = Mapping[str, Any]
+CheckResult = Mapping[str, Any]
 _MOST_STEPS = 20
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -22,7 +22,7 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("?", text)
 
 
-def as_text(result: Result) -> str:
+def as_text(result: CheckResult) -> str:
     parts = [explain(result, index) for index in range(len(result["failures"]))]
     parts += [violation["message"] for violation in result["violations"] if violation["failure"] is None]
     stages = [stage for stage in result["stages"] if stage["status"] != "skipped"]
@@ -47,7 +47,7 @@ def as_text(result: Result) -> str:
     return printable("\n\n".join([*parts, "\n".join(lines)]))
 
 
-def explain(result: Result, index: int) -> str:
+def explain(result: CheckResult, index: int) -> str:
     failure = result["failures"][index]
     lines = [f"{failure['invariant']} fails on {failure['ring']}", ""]
     if steps := failure["steps"]:
@@ -70,7 +70,7 @@ def explain(result: Result, index: int) -> str:
     return printable("\n".join(lines))
 
 
-def as_junit(results: Sequence[Result]) -> bytes:
+def as_junit(results: Sequence[CheckResult]) -> bytes:
     """A test suite for each controller, and a test case for each stage on each ring."""
     root = ElementTree.Element("testsuites", name="hbdlab check")
     for result in results:

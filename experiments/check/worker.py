@@ -11,7 +11,7 @@ import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,23 +19,21 @@ from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from hbdlab.core.errors import ExperimentError, HbdlabError
 from hbdlab.emulator.spec import ControllerSpec
-from hbdlab.experiments.check.options import Options
+from hbdlab.experiments.check.options import CheckProgress, Options
 from hbdlab.experiments.check.result import result_document, unexamined
 
 if TYPE_CHECKING:
-    from hbdlab.experiments.check.examination import Plan
+    from hbdlab.experiments.check.plans import SearchPlan
 
 _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 24, 38
 _CAP_DAC_OVERRIDE = 1
 _LOG_BYTES = 1 << 16
 
-Progress = Callable[[int, int], None]
-
 
 @dataclass(frozen=True)
-class Task:
+class CheckTask:
     controller: ControllerSpec
-    plans: Sequence["Plan"]
+    plans: Sequence["SearchPlan"]
     options: Options
     sandbox: bool
 
@@ -44,19 +42,19 @@ class _NoSandbox(Exception):
     """This machine does not allow one."""
 
 
-def examine_apart(task: Task, progress: Progress) -> dict[str, Any]:
+def examine_apart(task: CheckTask, progress: CheckProgress) -> dict[str, Any]:
     """The result of one controller's check, whatever the controller does."""
     began, controller, options = time.monotonic(), task.controller, task.options
     with tempfile.TemporaryDirectory(prefix="hbdlab-check-", ignore_cleanup_errors=True) as scratch:
         try:
-            found = _within_walls(task, Path(scratch), progress)
+            found = _run_sandboxed_if_possible(task, Path(scratch), progress)
         except ExperimentError as error:
             found = unexamined(options, str(error))
         log = _tail(Path(scratch, "controller.log"))
     return result_document(controller, options, time.monotonic() - began, found | {"log": log})
 
 
-def _within_walls(task: Task, folder: Path, progress: Progress) -> dict[str, Any]:
+def _run_sandboxed_if_possible(task: CheckTask, folder: Path, progress: CheckProgress) -> dict[str, Any]:
     reason = "it needs Linux" if task.sandbox else ""
     if task.sandbox and sys.platform == "linux":
         try:
@@ -74,9 +72,9 @@ def _tail(log: Path) -> str:
     return ""
 
 
-def _run(task: Task, folder: Path, progress: Progress, walls: str) -> dict[str, Any]:
+def _run(task: CheckTask, folder: Path, progress: CheckProgress, mode: str) -> dict[str, Any]:
     process = subprocess.Popen(
-        [sys.executable, "-P", "-c", f"from {__name__} import main; main()", walls],
+        [sys.executable, "-P", "-c", f"from {__name__} import main; main()", mode],
         # Namespaces can be made only by a process with one thread.
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
         stdin=subprocess.PIPE,
@@ -92,9 +90,9 @@ def _run(task: Task, folder: Path, progress: Progress, walls: str) -> dict[str, 
             try:
                 kind, value = pickle.load(process.stdout)
             except (EOFError, pickle.UnpicklingError):
-                cause = "stalled" if watchdog.bit else f"ended (status {process.wait()})"
+                cause = "stalled" if watchdog.fired else f"ended (status {process.wait()})"
                 raise ExperimentError(f"the process that held the switches and the controller {cause}") from None
-            watchdog.fed_at = time.monotonic()
+            watchdog.heard_at = time.monotonic()
             if kind == "progress":
                 progress(*value)
             elif kind == "result":
@@ -102,7 +100,7 @@ def _run(task: Task, folder: Path, progress: Progress, walls: str) -> dict[str, 
             else:
                 raise _NoSandbox(value) if kind == "forbidden" else value
     finally:
-        watchdog.dismissed.set()
+        watchdog.cancelled.set()
         process.terminate()
         process.wait()
         process.stdout.close()
@@ -114,13 +112,13 @@ class _Watchdog(threading.Thread):
     def __init__(self, process: subprocess.Popen[bytes], patience_s: float) -> None:
         super().__init__(daemon=True)
         self._process, self._patience_s = process, patience_s
-        self.fed_at, self.bit, self.dismissed = time.monotonic(), False, threading.Event()
+        self.heard_at, self.fired, self.cancelled = time.monotonic(), False, threading.Event()
         self.start()
 
     def run(self) -> None:
-        while not self.dismissed.wait(1.0):
-            if time.monotonic() > self.fed_at + self._patience_s:
-                self.bit = True
+        while not self.cancelled.wait(1.0):
+            if time.monotonic() > self.heard_at + self._patience_s:
+                self.fired = True
                 self._process.kill()
 
 
@@ -130,7 +128,8 @@ def _enter_sandbox() -> None:
     from hbdlab.emulator.packet.sandbox.namespaces import isolate
 
     isolate()
-    # What starts from here has no power to undo the walls or raise its limits. Under sudo it must still read its app.
+    # What starts from here has no power to leave the sandbox or raise its limits.
+    # Under sudo it must still read its app.
     prctl, zero = ctypes.CDLL(None).prctl, ctypes.c_ulong(0)
     for capability in range(64):
         if capability != _CAP_DAC_OVERRIDE:
@@ -138,17 +137,18 @@ def _enter_sandbox() -> None:
     prctl(_PR_SET_NO_NEW_PRIVS, ctypes.c_ulong(1), zero, zero, zero)
 
 
-def _serve(walls: str, out: BinaryIO) -> None:
+def _serve(mode: str, out: BinaryIO) -> None:
     def send(kind: str, value: object) -> None:
         out.write(pickle.dumps((kind, value)))
         out.flush()
 
-    if walls == "sandbox":
+    if mode == "sandbox":
         try:
             _enter_sandbox()
         except OSError as error:
             send("forbidden", error.strerror)
             return
+    # Only now, because an import may start a thread, and then no namespace could be made.
     from hbdlab.experiments.check.examination import Examination
 
     task, folder = pickle.load(sys.stdin.buffer)

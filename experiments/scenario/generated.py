@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 MAX_FAULTS = 100_000
 DAY_S = 86_400
-Part = Literal["node", "fibre", "switch", "uplink"]
+PartKind = Literal["node", "fibre", "switch", "uplink"]
 
 
 class RandomFaults(Section):
@@ -34,7 +34,7 @@ class RandomFaults(Section):
     start: Time = 0.0
     repair_after: Annotated[Time, Field(gt=0)] | None = None
     """The mean of an exponential distribution. Without it nothing is repaired."""
-    parts: Annotated[tuple[Annotated[Part, Word], ...], BeforeValidator(listed)] = ("node",)
+    parts: Annotated[tuple[Annotated[PartKind, Word], ...], BeforeValidator(listed)] = ("node",)
 
     def expand(self, cluster: Cluster, seed: int) -> list[Fault]:
         # Only random() is promised to give the same numbers in every version of Python.
@@ -60,7 +60,7 @@ class RandomFaults(Section):
         return sorted(faults, key=lambda fault: fault.at_s)
 
 
-def _parts(cluster: Cluster, part: Part) -> list[Any]:
+def _parts(cluster: Cluster, part: PartKind) -> list[Any]:
     ring, tree = cluster.ring, cluster.tree
     return list(
         {"node": range(ring.nodes), "fibre": ring.fibres(), "switch": tree.switches, "uplink": tree.links()}[part]

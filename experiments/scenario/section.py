@@ -1,7 +1,7 @@
 """What every section of a scenario shares: typed quantities, no unknown keys, and errors that name the key."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
@@ -104,22 +104,37 @@ def validated(model: type[_Model], document: Any, folder: Path = Path()) -> _Mod
         return model.model_validate(document, context={"folder": folder})
     except ValidationError as failure:
         error = failure.errors()[0]
-    place, context, given = list(error["loc"]), error.get("ctx", {}), str(error["input"])[:40]
-    cause = context.get("error")
+    key, problem = _key_of(error), _problem_of(error)
+    raise InputError(f"{key}: {problem}" if key else problem)
+
+
+def _key_of(error: Mapping[str, Any]) -> str:
+    """Where one of pydantic's errors lies, as a user would write it: ``faults[2].at``."""
+    place = list(error["loc"])
+    cause = error.get("ctx", {}).get("error")
     if isinstance(cause, KeyedError):
         place.append(cause.args[0])
-        problem = cause.args[1]
-    elif cause is not None:
-        problem = str(cause)
-    elif error["type"] == "missing":
-        problem = "this key is required; add it"
-    elif error["type"] == "literal_error":
-        choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        problem = f"{given} is not known; {suggest(given, choices)}"
-    elif error["type"] == "model_type":
-        problem = f"found {given!r} where keys belong; write key: value, with a space after the colon"
-    else:
-        wanted = error["msg"].removeprefix("Input should be ").replace("valid tuple", "list")
-        problem = f"{given} is not allowed; use {'a number ' if wanted.startswith(('greater', 'less')) else ''}{wanted}"
-    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
-    raise InputError(f"{key}: {problem}" if key else problem)
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
+
+
+def _problem_of(error: Mapping[str, Any]) -> str:
+    """One of pydantic's errors as a cause and a cure. Those that our own validators raised have both already."""
+    context = error.get("ctx", {})
+    cause = context.get("error")
+    if isinstance(cause, KeyedError):
+        return str(cause.args[1])
+    if cause is not None:
+        return str(cause)
+    given = str(error["input"])[:40]
+    match error["type"]:
+        case "missing":
+            return "this key is required; add it"
+        case "literal_error":
+            choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+            return f"{given} is not known; {suggest(given, choices)}"
+        case "model_type":
+            return f"found {given!r} where keys belong; write key: value, with a space after the colon"
+    wanted = error["msg"].removeprefix("Input should be ").replace("valid tuple", "list")
+    if wanted.startswith(("greater", "less")):
+        wanted = f"a number {wanted}"
+    return f"{given} is not allowed; use {wanted}"

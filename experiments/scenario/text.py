@@ -44,7 +44,7 @@ def parse_documents(text: str, source: str) -> list[Any]:
         text = _SURROGATES.sub(lambda found: json.loads(f'"{found[1]}"') if found[1] else found[0], text)
     try:
         events = yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        return [document for document in _Reader(events, source).documents() if document is not None]
+        return [document for document in _ValueBuilder(events, source).documents() if document is not None]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         if "nesting depth" in str(error.problem):  # the parser's own limit, met while it looked ahead
@@ -70,7 +70,7 @@ def _plain(word: str) -> Any:
     return word
 
 
-class _Reader:
+class _ValueBuilder:
     def __init__(self, events: Iterator[Any], source: str) -> None:
         self._events, self._source = events, source
         self._values = 0

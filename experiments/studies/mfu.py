@@ -9,12 +9,12 @@ from matplotlib.figure import Figure
 from hbdlab.core.errors import InputError
 from hbdlab.experiments.studies.charts import curve, label, legend, look, panels
 from hbdlab.experiments.studies.study import Column, Row, Study
-from hbdlab.experiments.studies.training_step import Hardware, Plan, Step, training_step
+from hbdlab.experiments.studies.training_step import Hardware, ParallelPlan, StepEstimate, training_step
 from hbdlab.experiments.studies.transformer import LLAMA, Transformer
 
 GPUS = (1024, 2048, 4096, 8192, 16_384, 32_768, 65_536, 131_072)
 _DGX_GPUS = 8
-_PUBLISHED_RUNS = {Plan(8, 16, 64): 0.43, Plan(8, 16, 128): 0.41}
+_PUBLISHED_RUNS = {ParallelPlan(8, 16, 64): 0.43, ParallelPlan(8, 16, 128): 0.41}
 """Llama 3 405B's pre-training at 8,192 tokens a sequence (arXiv 2407.21783, table 4)."""
 _NVLINK_BPS = 3.6e12
 """That cluster's servers: 450 GB/s each way."""
@@ -32,7 +32,7 @@ _COLUMNS = (
 
 
 @dataclass(frozen=True)
-class Limits:
+class PlanLimits:
     """The bounds of the search. TP, PP, EP, the micro-batch and the interleave are powers of two."""
 
     tp: int = 128
@@ -46,23 +46,25 @@ def _powers(limit: int) -> list[int]:
     return [2**power for power in range(limit.bit_length())]
 
 
-def _schedules(model: Transformer, plan: Plan, limits: Limits) -> Iterator[Plan]:
+def _schedules(model: Transformer, plan: ParallelPlan, limits: PlanLimits) -> Iterator[ParallelPlan]:
     interleaves = _powers(min(limits.interleave, -(-model.layers // plan.pp)) if plan.pp > 1 else 1)
     sizes = _powers(min(8, model.global_batch // plan.dp))
     for recompute, interleave, size in product((False, True), interleaves, sizes):
         yield plan._replace(micro_batch=size, interleave=interleave, recompute=recompute)
 
 
-def _fastest(model: Transformer, plans: Sequence[Plan], hardware: Hardware, limits: Limits) -> Step | None:
+def _fastest(
+    model: Transformer, plans: Sequence[ParallelPlan], hardware: Hardware, limits: PlanLimits
+) -> StepEstimate | None:
     steps = (training_step(model, full, hardware) for plan in plans for full in _schedules(model, plan, limits))
     fitting = (step for step in steps if step.memory_bytes <= hardware.memory_bytes * hardware.usable_memory)
     return max(fitting, key=lambda step: step.mfu, default=None)
 
 
-def best_step(model: Transformer, gpus: int, hardware: Hardware, limits: Limits) -> Step | None:
+def best_step(model: Transformer, gpus: int, hardware: Hardware, limits: PlanLimits) -> StepEstimate | None:
     """The fastest plan that uses every GPU and fits in memory."""
     plans = [
-        Plan(tp, pp, dp, ep)
+        ParallelPlan(tp, pp, dp, ep)
         for tp in _powers(min(limits.tp, hardware.domain or limits.tp))
         for pp in _powers(min(limits.pp, model.layers))
         if model.heads % tp == 0 and gpus % (tp * pp) == 0 and (dp := gpus // (tp * pp)) <= limits.dp
@@ -76,14 +78,14 @@ def published_runs() -> list[Row]:
     """The model beside two published runs, at their TP, PP and DP. No constant of the model is fitted to them."""
     rows = []
     for plan, published in _PUBLISHED_RUNS.items():
-        step = _fastest(LLAMA, [plan], Hardware(hbd_bps=_NVLINK_BPS, domain=_DGX_GPUS), Limits())
+        step = _fastest(LLAMA, [plan], Hardware(hbd_bps=_NVLINK_BPS, domain=_DGX_GPUS), PlanLimits())
         assert step, "the published plans fit in memory"
         row = {"gpus": plan.tp * plan.pp * plan.dp, **step.plan._asdict(), "mfu": step.mfu}
         rows.append(row | {"mfu_published": published, "relative_error": step.mfu / published - 1})
     return rows
 
 
-def mfu_study(model: Transformer, gpus: Sequence[int], hardware: Hardware, limits: Limits) -> Study:
+def mfu_study(model: Transformer, gpus: Sequence[int], hardware: Hardware, limits: PlanLimits) -> Study:
     rows = [_row(model, count, hardware, limits) for count in gpus]
     cure = (
         f"TP x PP x DP must equal the GPUs, with TP up to {limits.tp}, PP up to {limits.pp} and DP up to "
@@ -116,14 +118,14 @@ def mfu_study(model: Transformer, gpus: Sequence[int], hardware: Hardware, limit
     )
 
 
-def _row(model: Transformer, gpus: int, hardware: Hardware, limits: Limits) -> Row:
+def _row(model: Transformer, gpus: int, hardware: Hardware, limits: PlanLimits) -> Row:
     ring, dgx = (best_step(model, gpus, replace(hardware, domain=domain), limits) for domain in (None, _DGX_GPUS))
     row = {"model": model.name, "gpus": gpus} | _cells(ring) | {f"{key}_dgx": cell for key, cell in _cells(dgx).items()}
     return row | {"gain": ring.mfu / dgx.mfu if ring and dgx else None}
 
 
-def _cells(step: Step | None) -> Row:
-    keys = [*Plan._fields, "mfu", "step_s", "memory_gib", *(f"{part}_share" for part in _PARTS)]
+def _cells(step: StepEstimate | None) -> Row:
+    keys = [*ParallelPlan._fields, "mfu", "step_s", "memory_gib", *(f"{part}_share" for part in _PARTS)]
     if step is None:
         return dict.fromkeys(keys)
     total = sum(step.seconds.values())

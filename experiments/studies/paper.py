@@ -13,7 +13,7 @@ from hbdlab.experiments.studies.architectures import choose
 from hbdlab.experiments.studies.charts import label, look, panels
 from hbdlab.experiments.studies.cost import cost_study
 from hbdlab.experiments.studies.cross_tor import Grid, cross_tor
-from hbdlab.experiments.studies.mfu import GPUS, Limits, mfu_study
+from hbdlab.experiments.studies.mfu import GPUS, PlanLimits, mfu_study
 from hbdlab.experiments.studies.paper_page import render_page
 from hbdlab.experiments.studies.study import Column, Row, Study
 from hbdlab.experiments.studies.trace_summary import trace_study
@@ -111,9 +111,9 @@ def _parts(
         options = _options(nodes_per_tor=(2, 4), **changes, placement=_PLACEMENTS, samples=samples)
         yield _Part(f"cross-tor-{name}", study, f"cross-tor {options}", [*judge(study.rows)])
 
-    study = mfu_study(LLAMA, GPUS, Hardware(), Limits())
+    study = mfu_study(LLAMA, GPUS, Hardware(), PlanLimits())
     yield _Part("mfu-llama", study, f"mfu --model {LLAMA.name}", [*claims.llama_claims(study.rows)])
-    study, plain = (mfu_study(GPT_MOE, GPUS, Hardware(), limits) for limits in (Limits(), Limits(ep=1)))
+    study, plain = (mfu_study(GPT_MOE, GPUS, Hardware(), limits) for limits in (PlanLimits(), PlanLimits(ep=1)))
     yield _Part("mfu-moe", study, f"mfu --model {GPT_MOE.name}", [*claims.moe_claims(study.rows, plain.rows)])
 
 

@@ -16,7 +16,7 @@ _NUMBERS = ("gpus", "gbyte_s", "count", "usd", "watts")
 _TOTALS = ("total", "totals", "subtotal", "grandtotal", "sum")
 
 
-class Part(NamedTuple):
+class PricedPart(NamedTuple):
     name: str
     units: float
     usd: float
@@ -28,7 +28,7 @@ class Bill:
     gpus: float
     gbyte_s: float
     """The HBD rate of one GPU."""
-    parts: tuple[Part, ...] = ()
+    parts: tuple[PricedPart, ...] = ()
 
     @property
     def usd_per_gpu(self) -> float:
@@ -61,7 +61,7 @@ def read_parts(path: Path) -> dict[str, Bill]:
                 f"{record.where}: earlier rows give {name} {bill.gpus:g} GPUs of {bill.gbyte_s:g} GB/s; "
                 "use the same gpus and gbyte_s in all its rows"
             )
-        part = Part(record.cells["part"], numbers["count"], numbers["usd"], numbers["watts"])
+        part = PricedPart(record.cells["part"], numbers["count"], numbers["usd"], numbers["watts"])
         bills[name] = replace(bill, parts=(*bill.parts, part))
     return bills
 

@@ -42,7 +42,7 @@ class Hardware:
         return 2 * rows * inner * columns / (self.flops * self.matmul_efficiency) + moved / self.memory_bytes_s
 
 
-class Plan(NamedTuple):
+class ParallelPlan(NamedTuple):
     tp: int
     pp: int
     dp: int
@@ -55,15 +55,15 @@ class Plan(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Step:
-    plan: Plan
+class StepEstimate:
+    plan: ParallelPlan
     seconds: dict[str, float]
     """Where the slowest stage's time goes: compute, tp, ep, pp, bubble and dp."""
     memory_bytes: float
     mfu: float
 
 
-def training_step(model: Transformer, plan: Plan, hardware: Hardware) -> Step:
+def training_step(model: Transformer, plan: ParallelPlan, hardware: Hardware) -> StepEstimate:
     tokens = plan.micro_batch * model.sequence
     micro_batches = -(-model.global_batch // (plan.dp * plan.micro_batch))
     activation = _VALUE_BYTES * tokens * model.hidden
@@ -98,15 +98,17 @@ def training_step(model: Transformer, plan: Plan, hardware: Hardware) -> Step:
     ideal_s = (
         model.flops_per_token * model.global_batch * model.sequence / (plan.tp * plan.pp * plan.dp * hardware.flops)
     )
-    return Step(plan, seconds, state + _activation_bytes(model, plan, micro_batches), ideal_s / sum(seconds.values()))
+    return StepEstimate(
+        plan, seconds, state + _activation_bytes(model, plan, micro_batches), ideal_s / sum(seconds.values())
+    )
 
 
-def _kv_width(model: Transformer, plan: Plan) -> float:
+def _kv_width(model: Transformer, plan: ParallelPlan) -> float:
     """A GPU holds at least one whole key and value head, so a TP above kv_heads repeats them."""
     return max(model.kv_width / plan.tp, model.head_width)
 
 
-def _layer_compute_s(model: Transformer, plan: Plan, hardware: Hardware) -> float:
+def _layer_compute_s(model: Transformer, plan: ParallelPlan, hardware: Hardware) -> float:
     """An average layer, forward and backward, for one micro-batch."""
     tokens, hidden, width = plan.micro_batch * model.sequence, model.hidden, model.hidden / plan.tp
 
@@ -132,7 +134,7 @@ def _layer_compute_s(model: Transformer, plan: Plan, hardware: Hardware) -> floa
     return (forwards + 2) * matmuls_s + (forwards + 2.5) * attention_s + 4 * elementwise_s
 
 
-def _all_to_all_s(size: float, plan: Plan, hardware: Hardware) -> float:
+def _all_to_all_s(size: float, plan: ParallelPlan, hardware: Hardware) -> float:
     """Over the faster of the two networks. A ring relays each byte a quarter of the way round, on average."""
     span = plan.tp * plan.ep
     over_dcn = hardware.dcn_s(size * (plan.ep - 1) / plan.ep, plan.ep - 1)
@@ -141,7 +143,7 @@ def _all_to_all_s(size: float, plan: Plan, hardware: Hardware) -> float:
     return hardware.hbd_s(size * (plan.ep - 1) / plan.ep, plan.ep - 1) if span <= hardware.domain else over_dcn
 
 
-def _weights(model: Transformer, plan: Plan) -> list[tuple[float, int]]:
+def _weights(model: Transformer, plan: ParallelPlan) -> list[tuple[float, int]]:
     """The parameters on one GPU of the first stage, each lot with the number of DP ranks that share it."""
     layers = -(-model.layers // plan.pp)
     feed_forward = model.ffn_matrices * model.hidden * model.ffn / plan.tp
@@ -152,7 +154,7 @@ def _weights(model: Transformer, plan: Plan) -> list[tuple[float, int]]:
     return [(dense, plan.dp), (experts, plan.dp // plan.ep)] if experts else [(dense, plan.dp)]
 
 
-def _activation_bytes(model: Transformer, plan: Plan, micro_batches: int) -> float:
+def _activation_bytes(model: Transformer, plan: ParallelPlan, micro_batches: int) -> float:
     """What the first stage keeps for its backward passes. Norms and activation functions are redone, not kept."""
     routed = 1 + model.moe_share * (model.top_k * (1 + model.imbalance if plan.ep > 1 else 1) - 1)
     values = (4 * model.hidden + routed * (model.ffn_matrices - 1) * model.ffn) / plan.tp + 2 * _kv_width(model, plan)

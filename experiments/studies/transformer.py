@@ -5,44 +5,42 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from hbdlab.core.errors import InputError, suggest
-from hbdlab.core.units import parse_number, parse_share
+from hbdlab.experiments.scenario.section import KeyedError, Section, Share, Whole, validated
 from hbdlab.experiments.scenario.text import read_document
 
-Size = Annotated[int, BeforeValidator(parse_number), Field(ge=1, le=10**8)]
+_Dimension = Annotated[Whole, Field(ge=1, le=10**8)]
 
 
-class Transformer(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
-
+class Transformer(Section):
     name: str
-    layers: Size
-    hidden: Size
-    ffn: Size
-    heads: Size
-    sequence: Size
-    global_batch: Size
+    layers: _Dimension
+    hidden: _Dimension
+    ffn: _Dimension
+    heads: _Dimension
+    sequence: _Dimension
+    global_batch: _Dimension
     """Sequences in one step."""
-    kv_heads: Size | None = None
-    vocabulary: Size = 51_200
+    kv_heads: _Dimension | None = None
+    vocabulary: _Dimension = 51_200
     gated: bool = False
     """Whether the feed-forward block has three matrices, as SwiGLU does, and not two."""
-    experts: Size = 1
-    top_k: Size = 1
-    moe_every: Size = 1
-    imbalance: Annotated[float, BeforeValidator(parse_share)] = 0.0
+    experts: _Dimension = 1
+    top_k: _Dimension = 1
+    moe_every: _Dimension = 1
+    imbalance: Share = 0.0
     """How far the busiest expert's load lies above the mean."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.hidden % self.heads:
-            raise ValueError(f"heads: {self.heads} does not divide hidden ({self.hidden}); use a divisor")
+            raise KeyedError("heads", f"{self.heads} does not divide hidden ({self.hidden}); use a divisor")
         if self.heads % (self.kv_heads or 1):
-            raise ValueError(f"kv_heads: {self.kv_heads} does not divide heads ({self.heads}); use a divisor")
+            raise KeyedError("kv_heads", f"{self.kv_heads} does not divide heads ({self.heads}); use a divisor")
         if self.top_k > self.experts:
-            raise ValueError(f"top_k: {self.top_k} is more than experts ({self.experts}); lower it")
+            raise KeyedError("top_k", f"{self.top_k} is more than experts ({self.experts}); lower it")
         return self
 
     @property
@@ -115,11 +113,6 @@ def _document(source: str) -> dict[str, Any]:
 
 def _checked(where: str, document: dict[str, Any]) -> Transformer:
     try:
-        return Transformer.model_validate(document)
-    except ValidationError as error:
-        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        key = "".join(map(str, problem["loc"][:1]))
-        if problem["type"] == "extra_forbidden":
-            raise InputError(f"{where}: unknown key {key!r}; {suggest(key, Transformer.model_fields)}") from None
-        cause = "it is missing; add it" if problem["type"] == "missing" else problem["msg"]
-        raise InputError(f"{where}: {key}{key and ': '}{cause.removeprefix('Value error, ')}") from None
+        return validated(Transformer, document)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None

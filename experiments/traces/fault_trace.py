@@ -20,7 +20,7 @@ _REQUIRED = ("node_id", "event_time", "event_type")
 _EVENT_TYPES = ("fault_start", "fault_end")
 
 
-class ServerFault(NamedTuple):
+class TraceFault(NamedTuple):
     server: str
     start_day: float
     end_day: float
@@ -29,7 +29,7 @@ class ServerFault(NamedTuple):
 
 @dataclass(frozen=True)
 class Trace:
-    faults: tuple[ServerFault, ...]
+    faults: tuple[TraceFault, ...]
     """In order of their start. They may overlap on one server, and may have no length."""
     days: float
     name: str
@@ -126,18 +126,18 @@ def _is_end(record: Record) -> bool:
     return word == "end"
 
 
-def _pair(events: Iterable[tuple[float, Record]], last_day: float) -> tuple[tuple[ServerFault, ...], list[ServerFault]]:
+def _pair(events: Iterable[tuple[float, Record]], last_day: float) -> tuple[tuple[TraceFault, ...], list[TraceFault]]:
     """Match each end with the oldest open fault on its server, so that the optional fault_type changes no figure."""
     # At one instant starts go first, so a fault of no length is read alike in any order of the rows.
     ordered = sorted(((day, _is_end(record), record) for day, record in events), key=lambda event: event[:2])
-    open_faults: dict[str, list[ServerFault]] = defaultdict(list)
+    open_faults: dict[str, list[TraceFault]] = defaultdict(list)
     faults = []
     for day, is_end, record in ordered:
         given, kind = record.cells["node_id"], record.cells.get("fault_type", "")
         server = given.casefold() if (place := ring_place(given)) is None else f"n{place}"
         waiting = open_faults[server]
         if not is_end:
-            waiting.append(ServerFault(server, day, last_day, kind))
+            waiting.append(TraceFault(server, day, last_day, kind))
         elif waiting:
             faults.append(waiting.pop(0)._replace(end_day=day))
         else:
@@ -148,5 +148,5 @@ def _pair(events: Iterable[tuple[float, Record]], last_day: float) -> tuple[tupl
     return tuple(sorted(faults + unended, key=_in_order)), unended
 
 
-def _in_order(fault: ServerFault) -> tuple[float, ServerFault]:
+def _in_order(fault: TraceFault) -> tuple[float, TraceFault]:
     return fault.start_day, fault

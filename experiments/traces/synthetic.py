@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from hbdlab.experiments.traces.fault_trace import SYNTHETIC, ServerFault, Trace
+from hbdlab.experiments.traces.fault_trace import SYNTHETIC, Trace, TraceFault
 
 SERVERS = 400
 DAYS = 349.0
@@ -34,7 +34,7 @@ def synthetic_trace(rng: np.random.Generator, servers: int = SERVERS, days: floa
             if start < days and weights.any():
                 server = rng.choice(servers, p=weights / weights.sum())
                 up_from[server] = start + length
-                faults.append(ServerFault(f"s{server}", start, min(start + length, days), SYNTHETIC))
+                faults.append(TraceFault(f"s{server}", start, min(start + length, days), SYNTHETIC))
     return Trace(tuple(faults), days, "synthetic trace", servers, synthetic=True)
 
 

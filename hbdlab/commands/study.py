@@ -199,7 +199,7 @@ def mfu(
     as_json: JsonOption = False,
 ) -> None:
     """Model FLOPs utilisation of the best parallel plan, against an 8-GPU DGX."""
-    from hbdlab.experiments.studies.mfu import GPUS, Limits, mfu_study
+    from hbdlab.experiments.studies.mfu import GPUS, PlanLimits, mfu_study
     from hbdlab.experiments.studies.training_step import Hardware
     from hbdlab.experiments.studies.transformer import load_model
 
@@ -214,7 +214,7 @@ def mfu(
         link_efficiency=o.one("--link-efficiency", link_efficiency, o.positive_ratio),
     )
     sizes = GPUS if gpus is None else o.several("--gpus", gpus, o.count)
-    limits = Limits(max_tp, max_pp, max_dp, max_ep)
+    limits = PlanLimits(max_tp, max_pp, max_dp, max_ep)
     output.deliver(mfu_study(load_model(model, changes or ()), sizes, hardware, limits))
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hbdlab.controllers.arcs.capacity import capacity
-from hbdlab.controllers.arcs.free_arcs import Vacancy
+from hbdlab.controllers.arcs.free_arcs import FreeArcs
 from hbdlab.controllers.placement import PLACEMENTS, place, resolve_placement
 from hbdlab.controllers.placement.dp_layout import cross_tor_share, dp_layout
 from hbdlab.controllers.placement.lines import Lines
@@ -54,10 +54,10 @@ def test_each_fills_the_capacity_legally_and_orchestrated_crosses_no_more_than_p
 @given(jobs())
 def test_the_short_cut_to_the_next_line_ends_where_the_full_search_does(job):
     cluster, size, _, _, damage = job
-    lines, vacancy = Lines(cluster.ring, size, damage), Vacancy(cluster.ring, size, damage)
+    lines, arcs = Lines(cluster.ring, size, damage), FreeArcs(cluster.ring, size, damage)
     for start in range(0, cluster.ring.nodes, 1 + cluster.ring.nodes // 20):
         limit = lines.lap_end(start)
-        searched, quick = vacancy.earliest(start), lines.earliest(start, limit)
+        searched, quick = arcs.earliest(start), lines.earliest(start, limit)
         assert (quick[-1] if quick else None) == (searched[-1] if searched and searched[-1] < limit else None)
 
 

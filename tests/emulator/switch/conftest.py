@@ -13,7 +13,7 @@ from os_ken.ofproto import ofproto_v1_3_parser as parser
 
 from hbdlab.emulator.switch.agent import Agent
 from hbdlab.emulator.switch.crossbar import MemoryCrossbar
-from hbdlab.emulator.switch.session import Session
+from hbdlab.emulator.switch.session import OpenFlowSession
 from hbdlab.emulator.switch.switch import Switch
 from hbdlab.topologies.hbd.khop import KHopRing
 
@@ -61,7 +61,7 @@ class Wire(Peer):
 
     def __init__(self, switch, hello=HELLO):
         self.switch, self.received, self.heard = switch, [], []
-        self.session = Session(switch, self.received.append)
+        self.session = OpenFlowSession(switch, self.received.append)
         self.greeting = self.exchange(hello)
 
     def exchange(self, data):

@@ -3,10 +3,10 @@ from random import Random
 
 import pytest
 
-from hbdlab.experiments.check.examination import make_plans
 from hbdlab.experiments.check.findings import replay_scenario
 from hbdlab.experiments.check.options import Options
-from hbdlab.experiments.check.script import Standing, burst, steps_of
+from hbdlab.experiments.check.plans import make_plans
+from hbdlab.experiments.check.script import ActiveFaults, burst, steps_of
 from hbdlab.experiments.check.search import full_stages
 from hbdlab.experiments.check.shrink import shrink
 from hbdlab.experiments.scenario import load_scenario
@@ -47,7 +47,7 @@ def test_the_basic_level_never_has_more_than_one_dead_node():
 def test_every_stage_ends_with_whole_hardware_and_can_be_saved_as_a_scenario(nodes, k):
     scenario = load_scenario({"cluster": {"nodes": nodes, "k": k}, "job": {"tp": 4}})
     for stage in make_plans(scenario, Options(events=200))[0].stages:
-        assert Standing().after_steps(stage.steps) == Standing()
+        assert ActiveFaults().after_steps(stage.steps) == ActiveFaults()
         saved = load_scenario(replay_scenario(scenario, stage.steps)).all_faults()
         assert list(map(str, saved)) == [str(event.fault) for step in stage.steps for event in step]
 

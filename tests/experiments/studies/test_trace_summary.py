@@ -1,12 +1,12 @@
 import pytest
 
 from hbdlab.experiments.studies.trace_summary import trace_study
-from hbdlab.experiments.traces.fault_trace import ServerFault, Trace, read_trace
+from hbdlab.experiments.traces.fault_trace import Trace, TraceFault, read_trace
 
 
 def test_overlapping_and_empty_faults_are_counted_but_add_no_downtime():
     faults = [("a", 0, 4), ("a", 1, 2), ("b", 3, 6), ("c", 3.5, 3.5), ("d", 4, 5)]
-    [row] = trace_study(Trace(tuple(ServerFault(*fault) for fault in faults), 10, "t"), 10).rows
+    [row] = trace_study(Trace(tuple(TraceFault(*fault) for fault in faults), 10, "t"), 10).rows
     assert (row["faults"], row["zero_length_faults"], row["peak_faulty_ratio"]) == (5, 1, 0.2)
     assert row["mean_faulty_ratio"] == pytest.approx((4 + 3 + 1) / 100)
 

@@ -4,7 +4,7 @@ from numpy.random import default_rng
 from hbdlab.experiments.studies import waste
 from hbdlab.experiments.studies.architectures import choose
 from hbdlab.experiments.studies.waste import Comparison, waste_against_faults, waste_over_trace
-from hbdlab.experiments.traces.fault_trace import ServerFault, Trace, read_trace
+from hbdlab.experiments.traces.fault_trace import Trace, TraceFault, read_trace
 from hbdlab.experiments.traces.layout import Layout
 from hbdlab.experiments.traces.synthetic import synthetic_trace
 
@@ -29,7 +29,7 @@ def test_faulty_gpus_are_not_waste():
 
 def test_a_replay_is_weighted_by_time():
     # For 2 days of 10 the ring is in pieces of 3 and 5 nodes. Otherwise all 12 nodes are in use.
-    trace = Trace(tuple(ServerFault(f"n{node}", 1, 3) for node in (0, 1, 5, 6)), 10, "t")
+    trace = Trace(tuple(TraceFault(f"n{node}", 1, 3) for node in (0, 1, 5, 6)), 10, "t")
     comparison = Comparison(choose(["khop-2", "khop-3"]), 12, tps=[16], job_ratio=0.7)
     study = waste_over_trace(comparison, Layout(trace, 12), 20, 0)
     assert by_name(study) == pytest.approx({"khop-2": 0.2 * 16 / 48, "khop-3": 0})

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from numpy.random import default_rng
 
 from hbdlab.core.errors import InputError
-from hbdlab.experiments.traces.fault_trace import ServerFault, Trace
+from hbdlab.experiments.traces.fault_trace import Trace, TraceFault
 from hbdlab.experiments.traces.layout import Layout, Outage, Timeline
 
 
 def trace(*servers):
-    return Trace(tuple(ServerFault(server, 1, 4) for server in servers), 10, "t.csv")
+    return Trace(tuple(TraceFault(server, 1, 4) for server in servers), 10, "t.csv")
 
 
 def nodes_hit(layout, seed):
