@@ -2,6 +2,14 @@
 
 New groups run in ring order. To let one wrap past the last node, the ring is unrolled: a *position* is any integer, and
 its node is the position modulo ``period``. A cluster cabled as a line gets one more position, a wall between its ends.
+
+    position  0 1 2 3 4 5 6 7        .  FREE
+    cell      . . x . # # . .        x  SKIP: a dead node, which a fibre can hop over
+                                     #  WALL: a running group's arc
+
+Everything rests on ``earliest``, the line that ends soonest. Repair calls it while the job stands still, so it tries
+three ways, cheapest first: an unbroken run of free nodes, the next free nodes with whatever gaps they have, and a
+dynamic programme. The cells are a ``bytearray``, so that the first two scan them in C.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +24,7 @@ Stuck = Mapping[int, frozenset[int]]
 """The lit nodes that cannot be rewired, each with the hops of its lit paths."""
 Line = Sequence[int]
 """The positions of a group's nodes, rising."""
-Turns = Mapping[int, tuple[int, ...]]
+Arrivals = Mapping[int, tuple[int, ...]]
 """For each hop by which a line can leave a node, the hops by which it can have arrived. 0 is the line's end."""
 
 FREE, SKIP, WALL = range(3)
@@ -24,13 +32,27 @@ FREE, SKIP, WALL = range(3)
 
 
 def is_whole(group: Group, damage: Damage) -> bool:
+    """Whether all of a group's nodes, and the fibres between them, work."""
     return damage.nodes.isdisjoint(group) and all(damage.spares(*ends) for ends in pairwise(group))
 
 
 @lru_cache(maxsize=16)
-def _turns(ring: KHopRing) -> Turns:
+def _ring_arrivals(ring: KHopRing) -> Arrivals:
+    """For a node that can be rewired: a line may start there, end there, or pass by any two bundles."""
     hops = sorted(hop for hop in ring.paths if hop > 0)
-    return {0: (0, *hops)} | {out: (0, *(hop for hop in hops if ring.can_pass(hop, out))) for out in hops}
+    arrivals = {0: (0, *hops)}
+    for leaving in hops:
+        arrivals[leaving] = (0, *(hop for hop in hops if ring.can_pass(hop, leaving)))
+    return arrivals
+
+
+def _arrivals_as_lit(hops: frozenset[int]) -> Arrivals:
+    """For a stuck node, which a line can cross only as it is lit. One lit twice in one direction is of no use."""
+    behind = [-hop for hop in hops if hop < 0] or [0]
+    ahead = [hop for hop in hops if hop > 0] or [0]
+    if len(behind) > 1 or len(ahead) > 1:
+        return {}
+    return {ahead[0]: (behind[0],)}
 
 
 class FreeArcs:
@@ -38,32 +60,38 @@ class FreeArcs:
 
     def __init__(self, ring: KHopRing, size: int, damage: Damage, stuck: Stuck | None = None) -> None:
         self.ring, self.size = ring, size
-        self.period = ring.nodes + (not ring.closed)
-        self._turns = _turns(ring)
-        self._pinned: dict[int, Turns] = {}
+        self.period = ring.nodes if ring.closed else ring.nodes + 1
+        self._arrivals = _ring_arrivals(ring)
+        self._stuck_arrivals: dict[int, Arrivals] = {}
         self._cut: set[tuple[int, int]] = set()
+        """Each cut fibre, as the node that it leaves in ring order and its hop."""
         self._found: dict[int, Line | None] = {}
-        self._straight = 1 in self._turns.get(1, ())
+        """What ``earliest`` has searched for since the last fence, by the node that it started from."""
+        self._can_run_straight = 1 in self._arrivals.get(1, ())
 
-        cells = bytearray(ring.nodes) + bytes([WALL] * (not ring.closed))
-        awkward = bytearray(self.period)
+        cells = bytearray(self.period)
+        if not ring.closed:
+            cells[-1] = WALL
         for node in damage.nodes:
             cells[node] = SKIP
+        # The nodes that are stuck or have a cut fibre. Only the full search knows how to treat them.
+        irregular = bytearray(self.period)
         for one, other in damage.fibres:
             hop = ring.hop_between(one, other) or 0
             self._cut.add((one, hop) if hop > 0 else (other, -hop))
-            awkward[one] = awkward[other] = 1
+            irregular[one] = irregular[other] = 1
         for node, hops in (stuck or {}).items():
-            back, ahead = [-hop for hop in hops if hop < 0] or [0], [hop for hop in hops if hop > 0] or [0]
-            self._pinned[node] = {ahead[0]: (back[0],)} if len(back) == len(ahead) == 1 else {}
-            awkward[node] = 1
+            self._stuck_arrivals[node] = _arrivals_as_lit(hops)
+            irregular[node] = 1
         # Two laps, so that every search is one slice.
-        self.cells, self._awkward = cells * 2, awkward * 2
+        self.cells = cells * 2
+        self._irregular = irregular * 2
 
     def free_nodes(self) -> int:
         return self.cells.count(FREE) // 2
 
     def group(self, line: Line) -> Group:
+        """The nodes at a line's positions."""
         if line[0] >= 0 and line[-1] < self.period:
             return tuple(line)
         return tuple(position % self.period for position in line)
@@ -73,7 +101,9 @@ class FreeArcs:
         low, high = min(group), max(group)
         if high - low + self.ring.k < self.period or not self.ring.closed:
             return low, high
-        line = list(accumulate((self.ring.hop_between(*pair) or 0 for pair in pairwise(group)), initial=group[0]))
+        # It may wrap past the last node, so follow its hops.
+        hops = (self.ring.hop_between(*pair) or 0 for pair in pairwise(group))
+        line = list(accumulate(hops, initial=group[0]))
         first = min(line) % self.period
         return first, first + min(max(line) - min(line), self.period - 1)
 
@@ -99,21 +129,21 @@ class FreeArcs:
         after = cells.find(WALL, last % period + 1)
         if before < 0 or after < 0:
             return self.free_nodes()
-        return sum(
-            cells.count(FREE, start, stop)
-            for start, stop in ((before, first + period), (first, last + 1), (last % period + 1, after))
-        )
+        behind = cells.count(FREE, before, first + period)
+        within = cells.count(FREE, first, last + 1)
+        ahead = cells.count(FREE, last % period + 1, after)
+        return behind + within + ahead
 
-    def turns(self, position: int) -> Turns:
-        return self._pinned.get(position % self.period, self._turns)
+    def arrivals(self, position: int) -> Arrivals:
+        return self._stuck_arrivals.get(position % self.period, self._arrivals)
 
     def steps(self, position: int, arrived: int) -> Iterator[int]:
         """The hops by which a line that reached ``position`` by the hop ``arrived`` can go on."""
         node = position % self.period
-        for hop, arrivals in self.turns(node).items():
+        for hop, allowed in self.arrivals(node).items():
             if (
                 hop
-                and arrived in arrivals
+                and arrived in allowed
                 and self.cells[(node + hop) % self.period] == FREE
                 and (node, hop) not in self._cut
                 and self.cells.find(WALL, node, node + hop) < 0
@@ -125,16 +155,18 @@ class FreeArcs:
         node = start % self.period
         end = node + self.size
         if (
-            self._straight
+            self._can_run_straight
             and self.size <= self.period
             and self.cells.count(FREE, node, end) == self.size
-            and self._awkward.find(1, node, end) < 0
+            and self._irregular.find(1, node, end) < 0
         ):
             return range(start, start + self.size)
         if node not in self._found:
-            self._found[node] = self._next_in_turn(node) or self._search(node)
+            self._found[node] = self._next_free_nodes(node) or self._search(node)
         line = self._found[node]
-        return line if line is None or node == start else [position + start - node for position in line]
+        if line is None or node == start:
+            return line
+        return [position + start - node for position in line]  # in the lap that was asked for
 
     def chain(self, start: int, stop: int) -> list[Line]:
         """As many lines as fit, one after another, from ``start`` to just before ``stop``."""
@@ -144,64 +176,85 @@ class FreeArcs:
             start = line[-1] + 1
         return lines
 
-    def _next_in_turn(self, start: int) -> Line | None:
+    def _next_free_nodes(self, start: int) -> Line | None:
         """The next free nodes, if they make a line. They nearly always do, and then no search can beat them."""
+        cells = self.cells
         line: list[int] = []
-        cells, at, came = self.cells, start - 1, 0
+        at = start - 1
+        arrived = 0
         while len(line) < self.size:
-            previous, at = at, cells.find(FREE, at + 1, start + self.period)
-            if at < 0 or self._awkward[at]:
+            previous = at
+            at = cells.find(FREE, previous + 1, start + self.period)
+            if at < 0 or self._irregular[at]:
                 return None
-            if at > previous + 1 and cells.find(WALL, previous + 1, at) >= 0:
-                line.clear()
-            if line and came not in self._turns.get(at - previous, ()):
+            hop = at - previous
+            if hop > 1 and cells.find(WALL, previous + 1, at) >= 0:
+                line.clear()  # Too few nodes lay before the wall, so start again behind it.
+            if line and arrived not in self._arrivals.get(hop, ()):
                 return None
-            came = at - previous if line else 0
+            arrived = hop if line else 0
             line.append(at)
         return line
 
     def _search(self, start: int) -> Line | None:
-        # For each position and leaving hop, bit n says that a line of n nodes can get there and leave that way.
-        onward: dict[int, dict[int, int]] = {}
-        arrivals: dict[int, dict[int, int]] = {}
-        cells, period, cut, hops = self.cells, self.period, self._cut, self._turns[0][1:]
+        """Visit the free positions in order, and stop at the first where a line of ``size`` nodes can end.
+
+        A set of lengths is an int, in which bit n stands for a line of n nodes, so one shift lengthens them all.
+        """
+        # By position and hop: the lengths of the lines that can arrive by that hop, and of those that can leave by it.
+        arriving_at: dict[int, dict[int, int]] = {}
+        leaving_from: dict[int, dict[int, int]] = {}
+        cells, period, cut = self.cells, self.period, self._cut
+        hops = self._arrivals[0][1:]
         previous = start - 1
         while (at := cells.find(FREE, previous + 1, start + period)) >= 0:
             if at > previous + 1 and cells.find(WALL, previous + 1, at) >= 0:
-                onward.clear()
+                leaving_from.clear()
             previous = at
-            arrivals[at] = lengths = {0: 0b10}
+            arriving = arriving_at[at] = {0: 1 << 1}  # A line of one node starts here.
             for hop in hops:
-                if at - hop in onward and not (cut and ((at - hop) % period, hop) in cut):
-                    lengths[hop] = onward[at - hop].get(hop, 0) << 1
-            onward[at] = leaving = {}
-            for out, allowed in self.turns(at).items():
-                bits = 0
+                source = at - hop
+                if source in leaving_from and not (cut and (source % period, hop) in cut):
+                    arriving[hop] = leaving_from[source].get(hop, 0) << 1
+            leaving = leaving_from[at] = {}
+            for out, allowed in self.arrivals(at).items():
+                lengths = 0
                 for hop in allowed:
-                    bits |= lengths.get(hop, 0)
-                leaving[out] = bits
-            if leaving.get(0, 0) >> self.size & 1:
-                return self._walk_back(at, arrivals)
+                    lengths |= arriving.get(hop, 0)
+                leaving[out] = lengths
+            if (leaving.get(0, 0) >> self.size) & 1:
+                return self._walk_back(at, arriving_at)
         return None
 
-    def _walk_back(self, at: int, arrivals: Mapping[int, Mapping[int, int]]) -> Line:
-        line, hop = [], 0
+    def _walk_back(self, at: int, arriving_at: Mapping[int, Mapping[int, int]]) -> Line:
+        """The line that ``_search`` found to end here, by the shortest hop back that still leads to a start."""
+        line = []
+        hop = 0
         for length in range(self.size, 0, -1):
             line.append(at)
-            hop = next(came for came in self.turns(at)[hop] if arrivals[at].get(came, 0) >> length & 1)
+            arriving = arriving_at[at]
+            hop = next(back for back in self.arrivals(at)[hop] if (arriving.get(back, 0) >> length) & 1)
             at -= hop
         return line[::-1]
 
     def pack(self) -> list[Line]:
         """A largest set of lines whose arcs do not overlap. It starts from n0 unless that costs a group."""
-        period, k = self.period, self.ring.k
-        best = self.chain(0, period)
-        if len(best) == self.free_nodes() // self.size or not self.ring.closed:
-            return best
-        seam = max(self.cells.find(WALL, 0, period), self.cells.find(bytes([SKIP]) * k, 0, period + k - 1))
-        # Some largest set has a border at a seam, which no line crosses, or else within any one line's reach.
-        starts = [seam] if seam >= 0 else range(1, min(best[0][-1] + 2 if best else period, self.size * k))
-        for start in starts:
-            if len(lines := self.chain(start, start + period)) > len(best):
+        from_zero = self.chain(0, self.period)
+        if len(from_zero) == self.free_nodes() // self.size or not self.ring.closed:
+            return from_zero
+        for start in self._other_starts(from_zero):
+            lines = self.chain(start, start + self.period)
+            if len(lines) > len(from_zero):
                 return lines  # Only one line can wrap, so no start gains more.
-        return best
+        return from_zero
+
+    def _other_starts(self, from_zero: Sequence[Line]) -> Sequence[int]:
+        """Where else to open a closed ring: some largest set of lines has a border at one of these positions."""
+        period, k = self.period, self.ring.k
+        wall = self.cells.find(WALL, 0, period)
+        dead_run = self.cells.find(bytes([SKIP]) * k, 0, period + k - 1)
+        if wall >= 0 or dead_run >= 0:
+            return [max(wall, dead_run)]  # No line crosses either.
+        # Otherwise the border lies within the reach of any one line.
+        past_first_line = from_zero[0][-1] + 2 if from_zero else period
+        return range(1, min(past_first_line, self.size * k))

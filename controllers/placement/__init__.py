@@ -1,4 +1,14 @@
-"""Where the TP groups go on a dark cluster: the built-in algorithms, and users' own."""
+"""Where the TP groups go on a dark cluster: the built-in algorithms, and users' own.
+
+TP traffic stays on the ring wherever a group lies. DP traffic crosses the DCN, and leaves a ToR unless the nodes that
+hold the same shards in partner groups sit under the same one. The cabling makes the ring a row of *sub-lines*, each
+with one node under every ToR, so partners should lie at the same offsets of different sub-lines. A fault pushes the
+groups of one sub-line out of step with the others, and a placement spends idle nodes to bring them back.
+
+``place`` chooses among ``baselines``, which ignore the DCN, ``paper``, which gives up a whole ToR for each fault,
+``orchestrated``, which is ours, and a user's ``plugin``. The built-in ones take their lines from ``lines.Lines``. Read
+``dp_layout`` first, since it defines the score, and then ``orchestrated`` and ``sweep``.
+"""
 
 import random
 from pathlib import Path

@@ -20,10 +20,14 @@ def scattered(lines: Lines, count: int, generator: random.Random) -> list[Group]
         origin = generator.randrange(nodes)
         if lines.room(origin, origin + nodes) < count:
             origin = generator.choice(lines.fullest)[0]
-    limit, first = lines.lap_end(origin), lines.rank(origin)
+    limit = lines.lap_end(origin)
+    first = lines.rank(origin)
     idle = lines.rank(limit) - first - count * size
-    start, found = origin, []
-    for index, slot in enumerate(sorted(generator.sample(range(idle + count), count))):
+    # Stars and bars: of a row of slots, each either an idle node or a whole group, draw those that are groups.
+    slots = sorted(generator.sample(range(idle + count), count))
+    start = origin
+    found = []
+    for index, slot in enumerate(slots):
         wish = max(start, lines.healthy[first + slot + index * (size - 1)])
         while lines.room(wish, limit) < count - index:  # breaks in the ring ahead need some of the idle nodes
             wish -= 1

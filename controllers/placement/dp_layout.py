@@ -18,8 +18,9 @@ from hbdlab.topologies.nodes import Group
 Seats = tuple[int, ...]
 """The ToR of each node of a group. A group's second node under one ToR counts as sitting under another."""
 
-_REACH = 8
+_MOST_COMPARED = 8
 """Under a large ToR, a group is compared with only this many others, which keeps the work linear."""
+_UNMATCHED = -1
 
 
 @dataclass(frozen=True)
@@ -46,17 +47,19 @@ def dp_layout(cluster: Cluster, groups: Sequence[Group], dp: int) -> DpLayout:
     if dp == 1:
         return DpLayout(tuple((index,) for index in order), tuple(shards))
     seats = [_seats(group, cluster.tree.tors) for group in groups]
-    twins: dict[Seats, list[int]] = {}
+    by_seats: dict[Seats, list[int]] = {}
     for index in order:
-        twins.setdefault(seats[index], []).append(index)
-    sets, rest = [], []
-    for alike in twins.values():  # groups under the very same ToRs need no search and no matching
+        by_seats.setdefault(seats[index], []).append(index)
+    sets = []
+    rest = []
+    for alike in by_seats.values():  # groups under the very same ToRs need no search and no matching
         while len(alike) >= dp:
             sets.append(tuple(alike[-dp:]))
             del alike[-dp:]
         rest += alike
     rest.sort(key=seats.__getitem__)
-    for ranks in _fill(_chains([seats[index] for index in rest], dp), dp):
+    chains = _chains([seats[index] for index in rest], dp)
+    for ranks in _fill(chains, dp):
         members = tuple([rest[rank] for rank in ranks])
         sets.append(members)
         _match_shards(members, seats, shards)
@@ -72,7 +75,8 @@ def listed_layout(groups: Sequence[Group], dp: int) -> DpLayout:
 
 def cross_tor_share(tree: FatTree, layout: DpLayout) -> float:
     """Of the DP rings' hops between nodes, the share that leave their ToR."""
-    tors, hops, crossing = tree.tors, 0, 0
+    tors = tree.tors
+    hops = crossing = 0
     for members in layout.sets:
         if len(members) > 1:
             sender = layout.shards[members[-1]]
@@ -100,30 +104,35 @@ def _chains(seats: Sequence[Seats], dp: int) -> list[list[int]]:
     count = len(seats)
     if count <= min(dp, 3):  # every order is the same ring
         return [list(range(count))]
-    under: dict[int, list[int]] = {}
-    pairs = []
-    for rank, own in enumerate(seats):
-        earlier = []
-        for seat in own:
-            if seat in under:
-                earlier += under[seat][-_REACH:]
-                under[seat].append(rank)
-            else:
-                under[seat] = [rank]
-        mine = set(own)
-        pairs += [(-len(mine.intersection(seats[other])), other, rank) for other in set(earlier)]
     chain_of = [[rank] for rank in range(count)]
-    for _, one, other in sorted(pairs):
+    for _, one, other in _closest_pairs(seats):
         left, right = chain_of[one], chain_of[other]
         if left is right or len(left) + len(right) > dp:
             continue
-        if one in (left[0], left[-1]) and other in (right[0], right[-1]):
+        if one in (left[0], left[-1]) and other in (right[0], right[-1]):  # chains join only end to end
             if left[-1] != one:
                 left.reverse()
             left += right if right[0] == other else reversed(right)
             for rank in right:
                 chain_of[rank] = left
     return [members for rank, members in enumerate(chain_of) if members[0] == rank]
+
+
+def _closest_pairs(seats: Sequence[Seats]) -> list[tuple[int, int, int]]:
+    """The pairs of groups that share ToRs, most first: minus the number shared, and the two groups' ranks."""
+    under: dict[int, list[int]] = {}
+    pairs = []
+    for rank, own in enumerate(seats):
+        earlier = []
+        for seat in own:
+            if seat in under:
+                earlier += under[seat][-_MOST_COMPARED:]
+                under[seat].append(rank)
+            else:
+                under[seat] = [rank]
+        mine = set(own)
+        pairs += [(-len(mine.intersection(seats[other])), other, rank) for other in set(earlier)]
+    return sorted(pairs)
 
 
 def _fill(chains: Iterable[list[int]], dp: int) -> list[list[int]]:
@@ -149,18 +158,19 @@ def _fill(chains: Iterable[list[int]], dp: int) -> list[list[int]]:
 
 def _match_shards(members: Sequence[int], seats: Sequence[Seats], shards: list[Group]) -> None:
     """Reorder each group's nodes so that a shard stays under the ToR that it has in the group before."""
+    # For the first group and for the one before this: the run of shards that sits under each ToR.
     first = before = {seat: run for run, seat in enumerate(seats[members[0]])}
     for member in members[1:]:
         own = seats[member]
-        runs = [before.get(seat, -1) for seat in own]
-        if -1 in runs:
+        runs = [before.get(seat, _UNMATCHED) for seat in own]
+        if _UNMATCHED in runs:
             free = set(range(len(own))).difference(runs)
             for index, seat in enumerate(own):  # the ring closes on the first group, so its ToRs come next
-                if runs[index] < 0 and first.get(seat) in free:
+                if runs[index] == _UNMATCHED and first.get(seat) in free:
                     runs[index] = first[seat]
                     free.remove(first[seat])
             spare = sorted(free)
-            runs = [spare.pop() if run < 0 else run for run in runs]
+            runs = [spare.pop() if run == _UNMATCHED else run for run in runs]
             before = dict(zip(own, runs, strict=True))
         holders = [0] * len(own)
         for run, node in zip(runs, shards[member], strict=True):

@@ -5,7 +5,7 @@ n7 n0 is (7, 8).
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -15,47 +15,62 @@ from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.nodes import Group, fibre
 
 
-class _Unfenced(FreeArcs):
+class _EmptyRing(FreeArcs):
     """With no group in the way, the earliest line is nearly always the next healthy nodes, which needs no search."""
 
     def __init__(self, ring: KHopRing, size: int, damage: Damage) -> None:
         super().__init__(ring, size, damage)
-        healthy = [node for node in range(ring.nodes) if node not in damage.nodes]
-        self.healthy = healthy + [node + ring.nodes for node in healthy] * ring.closed
+        self.healthy = [node for node in range(ring.nodes) if node not in damage.nodes]
+        if ring.closed:
+            self.healthy += [node + ring.nodes for node in self.healthy]
         hops = [other - one for one, other in pairwise(self.healthy)]
-        illegal = {
-            turn for turn in set(pairwise(hops)) if not (ring.paths.keys() >= set(turn) and ring.can_pass(*turn))
-        }
-        # Each list holds indexes into ``healthy``, and ends with its last.
-        last, ends = len(hops), {node for pair in damage.fibres for node in pair}
+        # Both lists hold indexes into ``healthy``, and end with its last, so that a bisection always finds one.
+        last = len(hops)
         self._breaks = [index for index, hop in enumerate(hops) if hop > ring.k] + [last]
-        doubts = {index for index, hop in enumerate(hops) if hop not in ring.paths}
-        doubts.update(index + 1 for index, turn in enumerate(pairwise(hops)) if turn in illegal and max(turn) <= ring.k)
-        if ends:
-            doubts.update(index for index, place in enumerate(self.healthy) if place % ring.nodes in ends)
-        self._doubts = sorted({*doubts, last})
+        """The nodes from which no fibre reaches the next healthy one."""
+        self._needs_search = sorted({*self._irregular_indexes(hops, damage), last})
+        """The nodes from which a line may be unable to go straight on to the next healthy one."""
+
+    def _irregular_indexes(self, hops: Sequence[int], damage: Damage) -> set[int]:
+        ring = self.ring
+        indexes = {index for index, hop in enumerate(hops) if hop not in ring.paths}
+        turns = {turn for turn in set(pairwise(hops)) if max(turn) <= ring.k}
+        illegal = {turn for turn in turns if not (ring.paths.keys() >= set(turn) and ring.can_pass(*turn))}
+        indexes.update(index + 1 for index, turn in enumerate(pairwise(hops)) if turn in illegal)
+        cut_ends = {node for pair in damage.fibres for node in pair}
+        if cut_ends:
+            indexes.update(index for index, place in enumerate(self.healthy) if place % ring.nodes in cut_ends)
+        return indexes
 
     def earliest(self, start: int) -> Line | None:
         return self.before(start, start + self.period) if 0 <= start < self.ring.nodes else super().earliest(start)
 
     def before(self, start: int, limit: int) -> Line | None:
         """Of the lines from ``start`` to just before ``limit``, one that ends soonest."""
-        healthy, first = self.healthy, bisect_left(self.healthy, start)
-        while (last := first + self.size - 1) < len(healthy) and healthy[last] < limit:
-            if self._doubts[bisect_left(self._doubts, first)] >= last:
+        healthy = self.healthy
+        first = bisect_left(healthy, start)
+        while True:
+            last = first + self.size - 1
+            if last >= len(healthy) or healthy[last] >= limit:
+                return None
+            if self._needs_search[bisect_left(self._needs_search, first)] >= last:
                 return healthy[first : last + 1]
-            if (end := self._breaks[bisect_left(self._breaks, first)]) >= last:
+            next_break = self._breaks[bisect_left(self._breaks, first)]
+            if next_break >= last:
                 line = super().earliest(healthy[first])
                 return line if line and line[-1] < limit else None
-            first = end + 1  # too few nodes lie before the break
-        return None
+            first = next_break + 1  # Too few nodes lie before the break.
 
 
 class Lines:
+    """Every question that a placement asks of the ring, for groups of ``size`` nodes."""
+
     def __init__(self, ring: KHopRing, size: int, damage: Damage) -> None:
         self.ring, self.size, self.damage = ring, size, damage
-        self._arcs = _Unfenced(ring, size, damage)
-        self.healthy, self.earliest = self._arcs.healthy, self._arcs.before
+        self._arcs = _EmptyRing(ring, size, damage)
+        self.healthy = self._arcs.healthy
+        """The places of the healthy nodes, rising."""
+        self.earliest = self._arcs.before
         self._room: dict[tuple[int, int], int] = {}
 
     @cached_property
@@ -90,7 +105,8 @@ class Lines:
             start = line[-1] + 1
         count = self._room.setdefault((start, limit), 0)
         for place in reversed(walked):
-            count = self._room[place, limit] = count + 1
+            count += 1
+            self._room[place, limit] = count
         return count
 
     def groups(self, lines: Iterable[Line]) -> list[Group]:

@@ -5,8 +5,9 @@ better. A small cluster leaves time to start the sweep at more places and to pol
 steps and never in seconds, so every machine gives the same answer.
 """
 
+import math
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from hbdlab.controllers.placement.baselines import packed
@@ -16,6 +17,7 @@ from hbdlab.controllers.placement.paper import paper
 from hbdlab.controllers.placement.polish import polish
 from hbdlab.controllers.placement.sweep import Sweep, SweepLane
 from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.dcn.fattree import FatTree
 from hbdlab.topologies.nodes import Group
 
 _WIDEST_BEAM = 8
@@ -39,7 +41,10 @@ def orchestrated(cluster: Cluster, lines: Lines, count: int, dp: int) -> list[Gr
     scores: dict[tuple[Group, ...], float] = {}
     for candidate in _candidates(cluster, lines, count, dp):
         groups = sorted(candidate)
-        if tuple(groups) not in scores and scores.setdefault(tuple(groups), share(groups)) <= floor:
+        if tuple(groups) in scores:
+            continue
+        score = scores[tuple(groups)] = share(groups)
+        if score <= floor:
             return groups
     best = list(min(scores, key=scores.__getitem__))
     nodes = cluster.ring.nodes
@@ -49,29 +54,45 @@ def orchestrated(cluster: Cluster, lines: Lines, count: int, dp: int) -> list[Gr
 def _floor(nodes_per_tor: int, count: int, dp: int) -> float:
     """A share that nothing can beat: a ring too long for one ToR must enter each of the ToRs that it needs."""
     sets = [size for size in [dp] * (count // dp) + [count % dp] if size > 1]
-    return sum(-(-size // nodes_per_tor) for size in sets if size > nodes_per_tor) / sum(sets)
+    tors_entered = sum(math.ceil(size / nodes_per_tor) for size in sets if size > nodes_per_tor)
+    return tors_entered / sum(sets)
 
 
 def _candidates(cluster: Cluster, lines: Lines, count: int, dp: int) -> Iterator[list[Group]]:
-    tree, nodes = cluster.tree, cluster.tree.nodes
-    yield paper(tree, lines, count)
+    yield paper(cluster.tree, lines, count)
+    yield from _sweeps(cluster.tree, lines, count, dp)
+    if count <= _BEAM_EFFORT:  # it wins only by luck, which a large job averages out
+        yield packed(lines, count)
+
+
+def _sweeps(tree: FatTree, lines: Lines, count: int, dp: int) -> Iterator[list[Group]]:
+    """A sweep from each of some evenly spaced nodes. A large cluster has time for only one."""
+    nodes = tree.nodes
     # A lane is a run of whole sub-lines, so that the same column of every lane is under one ToR.
     sub_lines = len(tree.nodes_under(0))
     width = min(dp, sub_lines, count)
     stride = sub_lines // width * tree.tors
     beam = max(1, min(_WIDEST_BEAM, _BEAM_EFFORT // count))
+    # Where a fullest packing starts its groups, for two laps and one group more, so that every base has one after it.
     starts = [group[0] for group in lines.fullest]
     starts += [start + nodes for start in starts] + [starts[0] + 2 * nodes]
-    origins = max(1, min(nodes, _SMALL // nodes))
-    for origin in (index * nodes // origins for index in range(origins)):
+    sweeps = max(1, min(nodes, _SMALL // nodes))
+    for index in range(sweeps):
+        origin = index * nodes // sweeps
         bases = range(origin, origin + width * stride, stride)
         # Lanes that begin level can lose a group at each border. Those that follow a fullest packing lose none.
-        for edges in (bases, [starts[bisect_left(starts, base)] for base in bases]):
-            end = lines.lap_end(edges[0])
-            spans = pairwise([min(edge, end) for edge in (*edges, end)])
-            lanes = [SweepLane(base, *span) for base, span in zip(bases, spans, strict=True)]
-            if edges[0] < nodes and (found := Sweep(lines, lanes, count).best(beam)):
+        following_fullest = [starts[bisect_left(starts, base)] for base in bases]
+        for borders in (bases, following_fullest):
+            if borders[0] >= nodes:
+                continue
+            found = Sweep(lines, _lanes(lines, bases, borders), count).best(beam)
+            if found:
                 yield lines.groups(found)
                 break
-    if count <= _BEAM_EFFORT:  # it wins only by luck, which a large job averages out
-        yield packed(lines, count)
+
+
+def _lanes(lines: Lines, bases: Sequence[int], borders: Sequence[int]) -> list[SweepLane]:
+    """Each lane runs from its border to the next, and the last to the end of the lap."""
+    end = lines.lap_end(borders[0])
+    spans = pairwise([min(border, end) for border in (*borders, end)])
+    return [SweepLane(base, start, limit) for base, (start, limit) in zip(bases, spans, strict=True)]

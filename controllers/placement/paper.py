@@ -19,23 +19,43 @@ from hbdlab.topologies.nodes import Group
 
 def paper(tree: FatTree, lines: Lines, count: int) -> list[Group]:
     """``count`` groups, listed so that those under the same ToRs are neighbours."""
-    nodes, damage = tree.nodes, lines.damage
-    spoiled = frozenset(node for tor in set(map(tree.tor_of, damage.nodes)) for node in tree.nodes_under(tor))
-    whole_tors = Lines(lines.ring, lines.size, Damage(spoiled, damage.fibres)) if spoiled else lines
-    edges = [node for node in range(nodes) if tree.tor_of(node) % tree.tors_per_pod == 0] + [nodes]
+    nodes = tree.nodes
+    whole_tors = _without_faulty_tors(tree, lines)
+    # A stretch runs from one of these borders to the next.
+    borders = [node for node in range(nodes) if tree.tor_of(node) % tree.tors_per_pod == 0] + [nodes]
+    all_stretches = len(borders) - 1
     cut = cache(Lines.cut)
 
     def constrained(constraints: int) -> list[Line]:
-        stretches = min(constraints, len(edges) - 1)
+        stretches = min(constraints, all_stretches)
         aligned_pods = constraints - stretches
         found: list[Line] = []
-        for start, limit in pairwise(edges[: stretches + 1]):
-            found += cut(whole_tors if tree.pod_of(tree.tor_of(start)) < aligned_pods else lines, start, limit)
-        return found + lines.cut(edges[stretches], nodes)
+        for start, limit in pairwise(borders[: stretches + 1]):
+            aligned = tree.pod_of(tree.tor_of(start)) < aligned_pods
+            found += cut(whole_tors if aligned else lines, start, limit)
+        return found + lines.cut(borders[stretches], nodes)
 
-    most = bisect_left(range(1, len(edges) + tree.pods), True, key=lambda number: len(constrained(number)) < count)
+    def too_many(constraints: int) -> bool:
+        return len(constrained(constraints)) < count
+
+    most = bisect_left(range(1, all_stretches + tree.pods + 1), True, key=too_many)
     groups = lines.groups(constrained(most)) if most else lines.fullest
-    rows: dict[tuple[int, ...], list[Group]] = {}
+    return _partners_first(tree, groups)[:count]
+
+
+def _without_faulty_tors(tree: FatTree, lines: Lines) -> Lines:
+    """The same ring, on which a faulty node has taken out every node under its ToR."""
+    faulty_tors = {tree.tor_of(node) for node in lines.damage.nodes}
+    if not faulty_tors:
+        return lines
+    lost = frozenset(node for tor in faulty_tors for node in tree.nodes_under(tor))
+    return Lines(lines.ring, lines.size, Damage(lost, lines.damage.fibres))
+
+
+def _partners_first(tree: FatTree, groups: list[Group]) -> list[Group]:
+    """Groups under the very same ToRs side by side, the largest such lots first."""
+    by_tors: dict[tuple[int, ...], list[Group]] = {}
     for group in groups:
-        rows.setdefault(tuple([node % tree.tors for node in group]), []).append(group)
-    return [group for tors in sorted(rows, key=lambda tors: (-len(rows[tors]), tors)) for group in rows[tors]][:count]
+        by_tors.setdefault(tuple([node % tree.tors for node in group]), []).append(group)
+    order = sorted(by_tors, key=lambda tors: (-len(by_tors[tors]), tors))
+    return [group for tors in order for group in by_tors[tors]]

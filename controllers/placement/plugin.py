@@ -23,18 +23,23 @@ def plugged_in(cluster: Cluster, demand: Demand, damage: Damage) -> list[Group]:
     answer = load_function(demand.placement, Path(), ARGUMENTS)(cluster, demand, damage)
     try:
         groups = [tuple(_node(ring, node) for node in _items(group)) for group in _items(answer)]
-        if len(groups) > demand.groups:
-            raise InputError(f"it returned {len(groups)} groups, and the job wants at most {demand.groups}")
-        owners: dict[int, int] = {}
-        for index, group in enumerate(groups):
-            if problem := _problem(ring, demand.tp // ring.gpus_per_node, damage, group):
-                raise InputError(f"group {index} ({' '.join(map(node_name, group))}) {problem}")
-            for node in group:
-                if owners.setdefault(node, index) != index:
-                    raise InputError(f"{node_name(node)} is in both group {owners[node]} and group {index}")
+        _check(ring, demand, damage, groups)
     except InputError as error:
         raise InputError(f"the placement {demand.placement} is illegal: {error}") from None
     return [_forwards(ring, group) for group in groups]
+
+
+def _check(ring: KHopRing, demand: Demand, damage: Damage, groups: list[Group]) -> None:
+    if len(groups) > demand.groups:
+        raise InputError(f"it returned {len(groups)} groups, and the job wants at most {demand.groups}")
+    owners: dict[int, int] = {}
+    for index, group in enumerate(groups):
+        if problem := _problem(ring, demand.tp // ring.gpus_per_node, damage, group):
+            raise InputError(f"group {index} ({' '.join(map(node_name, group))}) {problem}")
+        for node in group:
+            if node in owners:
+                raise InputError(f"{node_name(node)} is in both group {owners[node]} and group {index}")
+            owners[node] = index
 
 
 def _items(value: Any) -> Iterable[Any]:

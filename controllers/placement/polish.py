@@ -28,10 +28,12 @@ def _neighbours(lines: Lines, groups: list[Group]) -> Iterator[list[Group] | Non
     """None stands for a dead end, so that counting the answers bounds the work."""
     for lifted in (1, 2, 3):
         for indexes in combinations(range(len(groups)), lifted):
-            yield from _completions(lines, [group for i, group in enumerate(groups) if i not in indexes], lifted, 0)
+            kept = [group for index, group in enumerate(groups) if index not in indexes]
+            yield from _completions(lines, kept, lifted, 0)
 
 
 def _completions(lines: Lines, kept: list[Group], missing: int, first: int) -> Iterator[list[Group] | None]:
+    """Every way to add ``missing`` groups to ``kept``, from the node ``first`` on."""
     arcs = FreeArcs(lines.ring, lines.size, lines.damage)
     arcs.fence(kept)
     yield None

@@ -1,4 +1,15 @@
-"""What to run after a fault: as many groups as fit, then the fewest disturbed, then the least traffic across ToRs."""
+"""What to run after a fault: as many groups as fit, then the fewest disturbed, then the least traffic across ToRs.
+
+``repair`` is a pure function of the groups that ran and of all that is broken now. The job stands still while it runs,
+so it tries the cheap and gentle cures first, and stops at the first that gives enough groups:
+
+1. A broken group *bypasses* its fault: it keeps its other nodes, and takes a spare beside them (``bypass``).
+2. It *moves* to free nodes elsewhere (``moves``).
+3. A new group is *interleaved* with running ones, on spares that lie inside their arcs.
+4. Healthy groups *shift* along the ring, until scattered spares add up to a group (``shifts``).
+
+Only the last disturbs a group that no fault touched. Start reading at ``_Repair.plan``.
+"""
 
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Sequence
@@ -14,6 +25,7 @@ from hbdlab.controllers.repair.moves import FEW_GROUPS, Moves
 from hbdlab.controllers.repair.shifts import Shift, gentlest_shifts
 from hbdlab.topologies.cluster import Cluster, Demand
 from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.dcn.fattree import FatTree
 from hbdlab.topologies.hbd.circuits import lit_hops
 from hbdlab.topologies.nodes import Group
 
@@ -40,33 +52,48 @@ class _Repair:
     stuck: Stuck
 
     def plan(self, settled: Sequence[Group]) -> list[Group]:
-        suspects = {*self.damage.nodes, *chain(*self.damage.fibres), *self.stuck}
-        intact: list[Group] = []
-        broken: list[Group] = []
-        for group in settled:
-            sound = len(group) == self.size and (suspects.isdisjoint(group) or self._is_sound(group))
-            (intact if sound else broken).append(group)
-        wanted = min(self.demand.groups, (self.cluster.ring.nodes - len(self.damage.nodes)) // self.size)
+        intact, broken = self._split(settled)
+        healthy_nodes = self.cluster.ring.nodes - len(self.damage.nodes)
+        wanted = min(self.demand.groups, healthy_nodes // self.size)
         if len(intact) >= wanted:
             return intact[:wanted]
 
         groups = self._rebuild(intact, broken, wanted)
         if len(groups) == wanted:
             return groups
-        packed = self._open.pack()
+        # Only now is it worth packing the whole ring, to learn whether disturbing anybody could win a group.
+        packed = self._empty_ring.pack()
         wanted = min(wanted, len(packed))
         if len(groups) >= wanted:
             return groups
 
         need = wanted - len(intact)
-        shifts = gentlest_shifts(self._open, intact, need) or [Shift(intact, list(map(self._open.group, packed)))]
-        if shifts[0].dissolved and len(between := self._interleaved(intact)) >= need:
-            return intact + between[:need]
+        shifts = gentlest_shifts(self._empty_ring, intact, need)
+        if not shifts:
+            shifts = [Shift(dissolved=intact, formed=[self._empty_ring.group(line) for line in packed])]
+        if shifts[0].dissolved:
+            interleaved = self._interleaved(intact)
+            if len(interleaved) >= need:
+                return intact + interleaved[:need]
         plans = [self._refine(intact, broken, shift, wanted) for shift in shifts]
         plans.sort(key=lambda plan: (_newcomers(broken, set(plan).difference(intact)), sorted(plan)))
         return self._least_crossing([], plans)
 
+    def _split(self, settled: Sequence[Group]) -> tuple[list[Group], list[Group]]:
+        """The groups that can go on as they are, and those that cannot."""
+        # Nearly every group is far from any fault, and one test against this set shows it.
+        suspects = {*self.damage.nodes, *chain(*self.damage.fibres), *self.stuck}
+        intact: list[Group] = []
+        broken: list[Group] = []
+        for group in settled:
+            if len(group) == self.size and (suspects.isdisjoint(group) or self._is_sound(group)):
+                intact.append(group)
+            else:
+                broken.append(group)
+        return intact, broken
+
     def _is_sound(self, group: Group) -> bool:
+        """Whether it is whole, and each of its stuck nodes is lit as it needs."""
         if not is_whole(group, self.damage):
             return False
         return self.stuck.keys().isdisjoint(group) or all(
@@ -74,8 +101,7 @@ class _Repair:
         )
 
     @cached_property
-    def _open(self) -> FreeArcs:
-        """The ring with nothing running on it."""
+    def _empty_ring(self) -> FreeArcs:
         return self._beside([])
 
     def _beside(self, groups: Sequence[Group]) -> FreeArcs:
@@ -85,8 +111,9 @@ class _Repair:
 
     def _rebuild(self, intact: Sequence[Group], broken: Sequence[Group], wanted: int) -> list[Group]:
         """The common case: each broken group in turn bypasses its fault, or else moves, and nobody else is touched."""
-        groups, arcs = list(intact), self._beside(intact)
-        homeless: list[Group] = []
+        groups = list(intact)
+        arcs = self._beside(intact)
+        must_move: list[Group] = []
 
         def run_one_of(options: Iterable[Group]) -> Group:
             chosen = self._least_crossing(groups, [[option] for option in dict.fromkeys(options)])
@@ -95,13 +122,18 @@ class _Repair:
             return chosen[0]
 
         for old in broken:
-            if len(groups) < wanted and (options := bypasses(arcs, old)):
+            options = bypasses(arcs, old) if len(groups) < wanted else []
+            if options:
                 run_one_of(options)
             else:
-                homeless.append(old)
+                must_move.append(old)
         if len(groups) < wanted:
             moves = Moves(arcs, self.cluster.tree, self.demand.dp, groups)
-            while len(groups) < wanted and (options := moves.options(homeless.pop() if homeless else ())):
+            while len(groups) < wanted:
+                old = must_move.pop() if must_move else ()
+                options = moves.options(old)
+                if not options:
+                    break
                 moves.take(run_one_of(options))
         return groups
 
@@ -115,16 +147,22 @@ class _Repair:
         """A shift packs its groups tight. Let each settle back on as many of an old group's nodes as it can."""
         dissolved = set(shift.dissolved)
         kept = [group for group in intact if group not in dissolved]
+        # If more groups fit than are wanted, those on nodes that ran before go first.
         ran = set(chain(*broken, *dissolved))
         formed = sorted(shift.formed, key=ran.isdisjoint)[: wanted - len(kept)]
-        if len(formed) <= FEW_GROUPS:
-            olds = [*broken, *shift.dissolved]
-            for index in reversed(range(len(formed))):
-                old = max(olds, key=lambda group: len(set(group).intersection(formed[index])), default=())
-                others = sorted([*kept, *formed[:index], *formed[index + 1 :]])
-                if old and (options := bypasses(self._beside(others), old)):
-                    (formed[index],) = self._least_crossing(others, [[option] for option in options])
-                    olds.remove(old)
+        if len(formed) > FEW_GROUPS:
+            return kept + formed
+        olds = [*broken, *shift.dissolved]
+        for index in reversed(range(len(formed))):  # The slack lies behind the last, so it can move first.
+            if not olds:
+                break
+            nodes = set(formed[index])
+            old = max(olds, key=lambda group: len(nodes.intersection(group)))
+            others = sorted([*kept, *formed[:index], *formed[index + 1 :]])
+            options = bypasses(self._beside(others), old) if old else []
+            if options:
+                (formed[index],) = self._least_crossing(others, [[option] for option in options])
+                olds.remove(old)
         return kept + formed
 
     def _least_crossing(self, others: Sequence[Group], options: Sequence[list[Group]]) -> list[Group]:
@@ -136,10 +174,7 @@ class _Repair:
         if dp == 1 or len(options) == 1:
             return options[0]
         if len(others) > FEW_GROUPS:
-            tors = {tree.tor_of(node) for option in options for group in option for node in group}
-            near = {node for tor in tors for node in tree.nodes_under(tor)}
-            holders = ((node, others[bisect_left(others, (node + 1,)) - 1]) for node in near)
-            others = list({group for node, group in holders if node in group})
+            others = _under_the_same_tors(tree, others, chain(*options))
 
         def local_hops(option: list[Group]) -> int:
             """Not a share: among a few of many groups, one that is left without a partner would seem to cross none."""
@@ -148,6 +183,18 @@ class _Repair:
             return round(hops * (1 - cross_tor_share(tree, layout)))
 
         return max(options, key=local_hops)
+
+
+def _under_the_same_tors(tree: FatTree, running: Sequence[Group], groups: Iterable[Group]) -> list[Group]:
+    """Those of ``running``, which is sorted, that share a ToR with any of ``groups``."""
+    tors = {tree.tor_of(node) for group in groups for node in group}
+    nodes = {node for tor in tors for node in tree.nodes_under(tor)}
+    found = set()
+    for node in nodes:
+        last_to_start = running[bisect_left(running, (node + 1,)) - 1]
+        if node in last_to_start:
+            found.add(last_to_start)
+    return list(found)
 
 
 def _newcomers(broken: Sequence[Group], formed: Iterable[Group]) -> int:

@@ -19,29 +19,37 @@ class Moves:
     def __init__(self, arcs: FreeArcs, tree: FatTree, dp: int, running: Sequence[Group]) -> None:
         self._arcs, self._tree, self._dp = arcs, tree, dp
         self._few = len(running) <= FEW_GROUPS
-        self._from = 0
-        heads = Counter([group[0] % tree.tors for group in running] if dp > 1 else [])
-        self._seats = list(self._roomy(chain(*[tree.nodes_under(tor) for tor, groups in heads.items() if groups % dp])))
+        self._search_from = 0
+        self._near_partners: list[int] = []
+        """Free nodes under the ToRs where a DP set lacks a group."""
+        if dp > 1:
+            groups_by_tor = Counter([group[0] % tree.tors for group in running])
+            short_tors = [tor for tor, groups in groups_by_tor.items() if groups % dp]
+            self._near_partners = list(self._with_room(chain.from_iterable(map(tree.nodes_under, short_tors))))
 
     def options(self, old: Group) -> list[Group]:
         """For the group that was ``old``, which is empty for one that has not run."""
         arcs = self._arcs
-        if (first := arcs.earliest(max(0, arcs.cells.find(FREE, self._from)))) is None:
+        first_free = max(0, arcs.cells.find(FREE, self._search_from))
+        first = arcs.earliest(first_free)
+        if first is None:
             return []
-        self._from = first[0] % arcs.period  # Room only shrinks, so the next search can go on from here.
+        self._search_from = first[0] % arcs.period  # Room only shrinks, so the next search can go on from here.
         if self._dp == 1:
             return [arcs.group(first)]
-        starts = chain(self._beside(old), self._seats, range(self._tree.nodes) if self._few else ())
-        roomy = islice(self._roomy(dict.fromkeys(starts)), _STARTS_AMONG_FEW if self._few else _STARTS_AMONG_MANY)
-        return [arcs.group(line) for line in (first, *map(arcs.earliest, roomy)) if line]
+        anywhere = range(self._tree.nodes) if self._few else ()
+        likeliest_first = dict.fromkeys(chain(self._under_its_tor(old), self._near_partners, anywhere))
+        starts = islice(self._with_room(likeliest_first), _STARTS_AMONG_FEW if self._few else _STARTS_AMONG_MANY)
+        return [arcs.group(line) for line in (first, *map(arcs.earliest, starts)) if line]
 
     def take(self, group: Group) -> None:
         """One of the options now runs, and the next group to move can be its partner."""
-        self._seats = [node for node in (*self._beside(group), *self._seats) if self._arcs.cells[node] == FREE]
+        nodes = (*self._under_its_tor(group), *self._near_partners)
+        self._near_partners = [node for node in nodes if self._arcs.cells[node] == FREE]
 
-    def _beside(self, group: Group) -> Sequence[int]:
+    def _under_its_tor(self, group: Group) -> Sequence[int]:
         return self._tree.nodes_under(self._tree.tor_of(group[0])) if group else ()
 
-    def _roomy(self, nodes: Iterable[int]) -> Iterator[int]:
+    def _with_room(self, nodes: Iterable[int]) -> Iterator[int]:
         arcs = self._arcs
         return (node for node in nodes if arcs.cells[node] == FREE and arcs.room_around(node, node) >= arcs.size)

@@ -1,8 +1,16 @@
 """Make room for more groups by shifting as few running ones as will do.
 
+Spares that lie apart are of no use to a new group. Shifting the groups between them brings them together:
+
+    before   . A A A . B B B . C C C        .  a spare
+    after    A A A B B B N N N C C C        N  the new group
+
 A *window* is a run of neighbouring groups that are dissolved, so that the stretch between the two groups beside it can
 be packed afresh. It costs the groups dissolved, and gains the groups that then fit beyond those and beyond what its
 gaps held anyway. A repair is a set of windows that do not overlap, so the gentlest is the cheapest with enough gain.
+
+That is a knapsack over intervals. ``_cheapest`` solves it exactly, and keeps the ties. When there are too many windows
+for that, ``_nearly_cheapest`` puts a price on gain, which leaves plain interval scheduling.
 """
 
 from bisect import bisect_left
@@ -10,7 +18,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from hbdlab.controllers.arcs.free_arcs import FreeArcs
+from hbdlab.controllers.arcs.free_arcs import FreeArcs, Line
 from hbdlab.topologies.nodes import Group
 
 MOST_TIES = 8
@@ -18,7 +26,7 @@ MOST_STEPS = 5000
 """The exact search takes windows x gain steps from each anchor. Only hundreds of faults at once need more than this."""
 
 
-class Window(NamedTuple):
+class ShiftWindow(NamedTuple):
     after: int
     before: int
     """The indexes of the groups on each side, which stay. They go on counting round the ring."""
@@ -35,7 +43,8 @@ class Shift(NamedTuple):
     """All that then fit, which may be more than are needed."""
 
 
-Plans = dict[int, tuple[int, list[tuple[Window, ...]]]]
+_WindowSet = tuple[ShiftWindow, ...]
+_CheapestByGain = dict[int, tuple[int, list[_WindowSet]]]
 """For each gain, its least cost and the sets of windows that have it."""
 
 
@@ -43,115 +52,165 @@ def gentlest_shifts(arcs: FreeArcs, running: Sequence[Group], need: int) -> list
     """The ways to fit ``need`` more groups that dissolve the fewest of ``running``. None if all must go."""
     if not running:
         return []
-    count, period = len(running), arcs.period
-    arcs = sorted((arcs.arc(group), group) for group in running)
-    starts = [first + lap for lap in (0, period) for (first, _), _ in arcs]
-    ends = [last + lap for lap in (-period, 0, period) for (_, last), _ in arcs]
-    # The furthest end so far, because interleaved groups overlap.
-    reaches = list(accumulate(ends, max))[count:]
-
-    gaps = [
-        arcs.chain(reach + 1, start) if start - reach > arcs.size else []
-        for reach, start in zip(reaches[:count], starts[1:], strict=False)
-    ]
-    held = list(accumulate(map(len, gaps * 2), initial=0))
-    short = need - held[count]
-
-    shifts = []
-    for windows in _choose(list(_windows(arcs, starts, reaches, held, short)), count, short) if short > 0 else [()]:
-        dissolved = [arcs[index % count][1] for one in windows for index in range(one.after + 1, one.before)]
-        inside = {index % count for one in windows for index in range(one.after, one.before)}
-        lines = [line for one in windows for line in arcs.chain(reaches[one.after] + 1, starts[one.before])]
-        lines += [line for index, gap in enumerate(gaps) if gap and index not in inside for line in gap]
-        shifts.append(Shift(dissolved, list(map(arcs.group, lines))))
-    return shifts
+    row = _GroupRow(arcs, running)
+    short = need - row.held[row.count]
+    if short <= 0:
+        return [row.shift(())]
+    windows = list(row.windows(short))
+    return [row.shift(chosen) for chosen in _choose(windows, row.count, short)]
 
 
-def _windows(
-    arcs: FreeArcs, starts: Sequence[int], reaches: Sequence[int], held: Sequence[int], need: int
-) -> Iterator[Window]:
-    """Every window that no shorter one, and no pair of shorter ones, can stand in for."""
-    count = len(starts) // 2
-    longest = count
-    for after in range(count):
-        if starts[after + 1] == reaches[after] + 1 and reaches[after + 1] - reaches[after] == arcs.size:
-            continue  # The next group could not sit any tighter.
-        line, formed, best = arcs.earliest(reaches[after] + 1), 0, 0
-        for before in range(after + 1, after + longest + 1):
-            while line and line[-1] < starts[before]:
-                line, formed = arcs.earliest(line[-1] + 1), formed + 1
-            if (gain := formed - (before - after - 1) - (held[before] - held[after])) > best:
-                best = gain
-                yield Window(after, before, gain)
-            if best >= need:
-                longest = before - after
-                break
-            if not line or line[-1] >= reaches[before]:
-                break  # Dissolving this group would win no ground, so a longer window is two shorter ones.
+class _GroupRow:
+    """The running groups in ring order, with the gaps between them. Indexes go on for a second lap."""
+
+    def __init__(self, arcs: FreeArcs, running: Sequence[Group]) -> None:
+        self._arcs = arcs
+        self.count = count = len(running)
+        period = arcs.period
+        self._in_order = sorted((arcs.arc(group), group) for group in running)
+        self._starts = [first + lap for lap in (0, period) for (first, _), _ in self._in_order]
+        ends = [last + lap for lap in (-period, 0, period) for (_, last), _ in self._in_order]
+        self._reaches = list(accumulate(ends, max))[count:]
+        """The furthest end of any group so far. Interleaved groups overlap, so it may not be this group's own."""
+        self._gaps: list[list[Line]] = [
+            arcs.chain(reach + 1, start) if start - reach > arcs.size else []
+            for reach, start in zip(self._reaches[:count], self._starts[1:], strict=False)
+        ]
+        """The lines that fit after each group, with nobody shifted."""
+        self.held = list(accumulate(map(len, self._gaps * 2), initial=0))
+        """How many lines fit in all the gaps before each group."""
+
+    def windows(self, need: int) -> Iterator[ShiftWindow]:
+        """Every window that no shorter one, and no pair of shorter ones, can stand in for."""
+        arcs, starts, reaches, held = self._arcs, self._starts, self._reaches, self.held
+        longest = self.count  # Once one window gains enough alone, none that is longer can be of use.
+        for after in range(self.count):
+            if starts[after + 1] == reaches[after] + 1 and reaches[after + 1] - reaches[after] == arcs.size:
+                continue  # The next group could not sit any tighter.
+            line = arcs.earliest(reaches[after] + 1)
+            formed = best_gain = 0
+            for before in range(after + 1, after + longest + 1):
+                while line and line[-1] < starts[before]:
+                    formed += 1
+                    line = arcs.earliest(line[-1] + 1)
+                dissolved = before - after - 1
+                gain = formed - dissolved - (held[before] - held[after])
+                if gain > best_gain:
+                    best_gain = gain
+                    yield ShiftWindow(after, before, gain)
+                if best_gain >= need:
+                    longest = before - after
+                    break
+                if not line or line[-1] >= reaches[before]:
+                    break  # Dissolving this group would win no ground, so a longer window is two shorter ones.
+
+    def shift(self, windows: _WindowSet) -> Shift:
+        """Pack these windows afresh, and fill the gaps outside them."""
+        dissolved: list[Group] = []
+        lines: list[Line] = []
+        repacked_gaps: set[int] = set()
+        for after, before, _ in windows:
+            dissolved += [self._in_order[index % self.count][1] for index in range(after + 1, before)]
+            lines += self._arcs.chain(self._reaches[after] + 1, self._starts[before])
+            repacked_gaps.update(index % self.count for index in range(after, before))
+        for index, gap in enumerate(self._gaps):
+            if gap and index not in repacked_gaps:
+                lines += gap
+        return Shift(dissolved, [self._arcs.group(line) for line in lines])
 
 
-def _choose(windows: Sequence[Window], count: int, need: int) -> list[tuple[Window, ...]]:
+def _choose(windows: Sequence[ShiftWindow], count: int, need: int) -> list[_WindowSet]:
     if not windows:
         return []
-    # The ring is cut open at a group that stays: the first window's, or one beside a window that dissolves it.
+    # The ring is cut open at an *anchor*, a group that stays: the first window's, or one beside a window that
+    # dissolves it.
     first = windows[0].after
-    anchors = sorted({first} | {one.after for one in windows if (first - one.after) % count <= one.cost})
+    anchors = sorted({first} | {window.after for window in windows if (first - window.after) % count <= window.cost})
     if len(windows) * need * len(anchors) <= MOST_STEPS:
         return _cheapest(windows, anchors, count, need)
-    return next(([cheap] for anchor in anchors if (cheap := _cheap(windows, anchor, count, need))), [])
+    for anchor in anchors:
+        if chosen := _nearly_cheapest(windows, anchor, count, need):
+            return [chosen]
+    return []
 
 
-def _cheap(windows: Sequence[Window], anchor: int, count: int, need: int) -> tuple[Window, ...]:
-    """Nearly the cheapest set, quickly: put a price on gain, and find the lowest at which enough is worth taking."""
-    opening: list[list[Window]] = [[] for _ in range(count)]
-    for one in windows:
-        if (opens := (one.after - anchor) % count) + one.cost < count:
-            opening[opens].append(one)
+def _cheapest(windows: Sequence[ShiftWindow], anchors: Sequence[int], count: int, need: int) -> list[_WindowSet]:
+    """Go round from each anchor, and add each window to the cheapest sets that have closed before it opens."""
+    enough: _CheapestByGain = {}
+    for anchor in anchors:
+        closed: _CheapestByGain = {0: (0, [()])}
+        # Sets whose last window is still open: where it closes, their gain, their cost, and the sets.
+        still_open: list[tuple[int, int, int, list[_WindowSet]]] = []
+        for window in sorted(windows, key=lambda window: (window.after - anchor) % count):
+            opens = (window.after - anchor) % count
+            for closes, gain, cost, sets in still_open:
+                if closes <= opens:
+                    _offer(closed, gain, cost, sets)
+            still_open = [waiting for waiting in still_open if waiting[0] > opens]
+            own_cost = window.cost
+            closes = opens + own_cost + 1
+            if closes > count:
+                continue  # It would dissolve the anchor.
+            for gain, (cost, sets) in closed.items():
+                longer = [(*earlier, window) for earlier in sets]
+                if gain + window.gain >= need:
+                    _offer(enough, need, cost + own_cost, longer)
+                else:
+                    still_open.append((closes, gain + window.gain, cost + own_cost, longer))
+    if not enough:
+        return []
+    _, cheapest = enough[need]
+    return cheapest
 
-    def worth_taking(price: int) -> list[Window]:
-        profit, first = [0.0] * (count + 1), dict[int, Window]()
-        for at in reversed(range(count)):
-            profit[at] = profit[at + 1]
-            for one in opening[at]:
-                if (made := (price + 0.5) * one.gain - one.cost + profit[at + one.cost + 1]) > profit[at]:
-                    profit[at], first[at] = made, one
-        taken, free_from = [], 0
-        for at, one in reversed(first.items()):
-            if at >= free_from:
-                taken.append(one)
-                free_from = at + one.cost + 1
-        return taken
 
-    price = bisect_left(range(count), need, key=lambda price: sum(one.gain for one in worth_taking(price)))
-    chosen = sorted(worth_taking(price), key=lambda one: one.cost / one.gain)
-    enough = bisect_left(list(accumulate(one.gain for one in chosen)), need) + 1
+def _offer(table: _CheapestByGain, gain: int, cost: int, sets: list[_WindowSet]) -> None:
+    """Keep these sets if no others have their gain for less."""
+    least, tied = table.get(gain, (cost, []))
+    if cost < least:
+        table[gain] = cost, sets
+    elif cost == least and len(tied) < MOST_TIES:
+        # Another anchor finds the same set in another order.
+        distinct = dict.fromkeys(tuple(sorted(windows)) for windows in tied + sets)
+        table[gain] = cost, list(distinct)[:MOST_TIES]
+
+
+def _nearly_cheapest(windows: Sequence[ShiftWindow], anchor: int, count: int, need: int) -> _WindowSet:
+    """Find the lowest price of gain at which enough is worth taking. Empty if there is none."""
+    opening_at: list[list[ShiftWindow]] = [[] for _ in range(count)]
+    for window in windows:
+        opens = (window.after - anchor) % count
+        if opens + window.cost < count:
+            opening_at[opens].append(window)
+
+    def gain_at(price: int) -> int:
+        return sum(window.gain for window in _most_profitable(opening_at, price))
+
+    price = bisect_left(range(count), need, key=gain_at)
+    # That price may buy more than is needed, so take the best bargains first.
+    chosen = sorted(_most_profitable(opening_at, price), key=lambda window: window.cost / window.gain)
+    gains_so_far = list(accumulate(window.gain for window in chosen))
+    enough = bisect_left(gains_so_far, need) + 1
     return tuple(chosen[:enough]) if enough <= len(chosen) else ()
 
 
-def _cheapest(windows: Sequence[Window], anchors: Sequence[int], count: int, need: int) -> list[tuple[Window, ...]]:
-    best: Plans = {}
-    for anchor in anchors:
-        plans: Plans = {0: (0, [()])}
-        pending: list[tuple[int, int, int, list[tuple[Window, ...]]]] = []
-        for one in sorted(windows, key=lambda one: (one.after - anchor) % count):
-            opens, length = (one.after - anchor) % count, one.before - one.after
-            for closes, gain, cost, sets in pending:
-                if closes <= opens:
-                    _offer(plans, gain, cost, sets)
-            pending = [waiting for waiting in pending if waiting[0] > opens]
-            if opens + length <= count:
-                for gain, (cost, sets) in plans.items():
-                    longer = [(*earlier, one) for earlier in sets]
-                    if gain + one.gain >= need:
-                        _offer(best, need, cost + length - 1, longer)
-                    else:
-                        pending.append((opens + length, gain + one.gain, cost + length - 1, longer))
-    return best[need][1] if best else []
-
-
-def _offer(plans: Plans, gain: int, cost: int, sets: list[tuple[Window, ...]]) -> None:
-    least, tied = plans.get(gain, (cost, []))
-    if cost < least:
-        plans[gain] = cost, sets
-    elif cost == least and len(tied) < MOST_TIES:
-        plans[gain] = cost, list(dict.fromkeys(tuple(sorted(windows)) for windows in tied + sets))[:MOST_TIES]
+def _most_profitable(opening_at: Sequence[Sequence[ShiftWindow]], price: int) -> list[ShiftWindow]:
+    """The windows, none overlapping, that earn most if a group gained is worth a little over ``price`` dissolved."""
+    count = len(opening_at)
+    worth = price + 0.5
+    profit_from = [0.0] * (count + 1)
+    best_at: dict[int, ShiftWindow] = {}
+    for at in reversed(range(count)):
+        profit_from[at] = profit_from[at + 1]
+        for window in opening_at[at]:
+            cost = window.cost
+            profit = worth * window.gain - cost + profit_from[at + cost + 1]
+            if profit > profit_from[at]:
+                profit_from[at] = profit
+                best_at[at] = window
+    taken = []
+    free_from = 0
+    for at, window in reversed(best_at.items()):
+        if at >= free_from:
+            taken.append(window)
+            free_from = at + window.cost + 1
+    return taken
