@@ -50,9 +50,9 @@ def load_framework(framework: str) -> None:
         os.environ["OSKEN_HUB_TYPE"] = "native"
         green_threads.install(importlib.import_module("os_ken.lib.hub"))
     sys.meta_path.insert(0, _Alias(alias, real))
-    for module, names in _RENAMED.items():
+    for module, (in_ryu, in_os_ken) in _RENAMED.items():
         members = vars(importlib.import_module(f"{real}.{module}"))
-        members.update(dict.fromkeys(names, members.get(names[0]) or members[names[1]]))
+        members[in_ryu] = members[in_os_ken] = members.get(in_ryu) or members[in_os_ken]
     importlib.import_module(f"{real}.controller.ofp_handler")
 
 

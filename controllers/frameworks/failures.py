@@ -10,7 +10,7 @@ import sys
 import threading
 import traceback
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from hbdlab.core.errors import HbdlabError
 
@@ -19,6 +19,13 @@ _MACHINERY = ("__main__", "importlib", "_frozen_importlib", "threading", "hbdlab
 _CALLERS = {"_event_loop", "_dispatch", "flush", "_import", "create_contexts", "instantiate_apps"}
 """The functions that wait for an app's code to return. Its own background loops run under none of them."""
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
+_ESCAPE = re.compile(r"\\(?:x\w{2}|u\w{4}|U\w{8})")
+
+
+class _DumpedFrame(NamedTuple):
+    file: str
+    line: int
+    function: str
 
 
 def fail(what: str, error: BaseException | None = None) -> NoReturn:
@@ -77,17 +84,19 @@ def _dump_green_threads(*_: object) -> None:
 def own_traceback(dump: str, folder: Path) -> str:
     """From the answer to SIGUSR1, the app's own frames in the thread that holds up the controller, if one does."""
     for thread in dump.split("\n\n"):
-        # faulthandler escapes all that is not ASCII.
-        frames = [
-            (re.sub(r"\\(?:x(\w{2})|u(\w{4})|U(\w{8}))", lambda code: chr(int(code[0][2:], 16)), file), int(line), name)
-            for file, line, name in reversed(_FRAME.findall(thread))
-        ]
-        own = [frame for frame in frames if _is_own(Path(frame[0]), folder)]
-        if own and any(frame[2] in _CALLERS for frame in frames if frame not in own):
+        frames = [_DumpedFrame(_unescaped(file), int(line), name) for file, line, name in _FRAME.findall(thread)]
+        own = [frame for frame in reversed(frames) if _is_own(Path(frame.file), folder)]
+        is_waited_for = any(frame.function in _CALLERS for frame in frames if frame not in own)
+        if own and is_waited_for:
             linecache.checkcache()
             calls = traceback.format_list([(*frame, None) for frame in own])
             return "".join(["Traceback (most recent call last):\n", *calls]).rstrip()
     return ""
+
+
+def _unescaped(file: str) -> str:
+    """faulthandler escapes all that is not ASCII."""
+    return _ESCAPE.sub(lambda code: chr(int(code[0][2:], 16)), file)
 
 
 def _is_own(file: Path, folder: Path) -> bool:

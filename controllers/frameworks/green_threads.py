@@ -1,7 +1,11 @@
 """Ryu's threading rules on os-ken's real threads.
 
 Ryu's threads are green: one runs until it sleeps or waits, a new one starts only then, and any can be killed. Apps rely
-on all three and take no locks. So here a thread runs only in its *turn*, which it gives up whenever it waits.
+on all three and take no locks. So here a thread runs only while it holds one *run lock*. Every way of waiting that
+``hub`` offers goes through ``waiting``, which lets go of that lock and takes it back.
+
+Two things differ from eventlet. A real thread cannot be interrupted, so a killed one ends only when its wait does. And
+sockets are not patched, so a thread that blocks on one keeps the lock, until another takes it by force.
 """
 
 import queue
@@ -13,41 +17,50 @@ from functools import partial
 from typing import Any
 
 _PATIENCE_S = 0.2
-"""A thread that keeps the turn this long is blocked in some call that we do not see, so it loses the turn."""
+"""A thread that keeps the run lock this long is blocked in some call that we do not see, so it loses the lock."""
 _sleep = time.sleep
 
 
 class _RunLock:
+    """A lock that a waiter takes by force once its holder has had it for too long."""
+
     def __init__(self) -> None:
         self._free = threading.Condition(threading.Lock())
         self._holder: threading.Thread | None = None
-        self._since = 0.0
+        self._held_since = 0.0
 
     def acquire(self) -> None:
         with self._free:
-            while self._holder and (left := self._since + _PATIENCE_S - time.monotonic()) > 0:
-                self._free.wait(left)
-            self._holder, self._since = threading.current_thread(), time.monotonic()
+            while self._holder:
+                left_s = self._held_since + _PATIENCE_S - time.monotonic()
+                if left_s <= 0:
+                    break
+                self._free.wait(left_s)
+            self._holder = threading.current_thread()
+            self._held_since = time.monotonic()
 
     def release(self) -> bool:
+        """Whether this thread still held it."""
         with self._free:
-            if held := self._holder is threading.current_thread():
-                self._holder = None
-                self._free.notify()
-        return held
+            if self._holder is not threading.current_thread():
+                return False
+            self._holder = None
+            self._free.notify()
+            return True
 
 
 _run_lock = _RunLock()
 
 
 class TaskExit(BaseException):
-    """Raised in a task that has been killed, when it next stops waiting."""
+    """Raised in a green thread that has been killed, when it next stops waiting."""
 
 
 @contextmanager
 def waiting() -> Iterator[None]:
-    """Let other tasks run meanwhile."""
-    thread, held = threading.current_thread(), _run_lock.release()
+    """Let other green threads run meanwhile."""
+    thread = threading.current_thread()
+    held = _run_lock.release()
     try:
         yield
     finally:
@@ -63,8 +76,10 @@ class GreenThread(threading.Thread):
     def __init__(self, delay_s: float, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         super().__init__(daemon=True)
         kwargs.pop("raise_error", None)
-        self._delay_s, self._call = delay_s, partial(function, *args, **kwargs)
-        self._begun, self._result = False, None
+        self._delay_s = delay_s
+        self._call = partial(function, *args, **kwargs)
+        self._begun = False
+        self._result = None
         self.killed = threading.Event()
         self.start()
 
@@ -127,7 +142,8 @@ class GreenQueue(queue.Queue[Any]):
 
 class GreenSemaphore(threading.Semaphore):
     def acquire(self, blocking: bool = True, timeout: float | None = None) -> bool:
-        if (acquired := super().acquire(False)) or not blocking:
+        acquired = super().acquire(False)
+        if acquired or not blocking:
             return acquired
         try:
             with waiting():
@@ -158,16 +174,17 @@ def joinall(threads: Iterable[GreenThread]) -> None:
 def install(hub: Any) -> None:
     """Put all this in os-ken's ``hub`` module, and in ``time.sleep`` as Ryu does."""
     hub.spawn = lambda function, /, *args, **kwargs: GreenThread(0, function, *args, **kwargs)
-    hub.spawn_after, hub.kill, hub.joinall, hub.TaskExit = GreenThread, GreenThread.kill, joinall, TaskExit
-    hub.Event, hub.Queue, hub.Semaphore, hub.BoundedSemaphore = (
-        GreenEvent,
-        GreenQueue,
-        GreenSemaphore,
-        GreenBoundedSemaphore,
-    )
+    hub.spawn_after = GreenThread
+    hub.kill = GreenThread.kill
+    hub.joinall = joinall
+    hub.TaskExit = TaskExit
+    hub.Event = GreenEvent
+    hub.Queue = GreenQueue
+    hub.Semaphore = GreenSemaphore
+    hub.BoundedSemaphore = GreenBoundedSemaphore
     hub.sleep = time.sleep = sleep  # type: ignore[assignment]
 
 
 def hold_green_threads() -> None:
-    """For the thread that loads the apps, so that the tasks that they spawn start only afterwards."""
+    """For the thread that loads the apps, so that the green threads that they spawn start only afterwards."""
     _run_lock.acquire()

@@ -84,8 +84,10 @@ def _import(path: Path) -> ModuleType:
 
 
 def _import_hint(error: BaseException, framework: str) -> str:
-    missing = error.name or "" if isinstance(error, ImportError) else ""
-    if framework != "ryu" and missing.partition(".")[0] in ("ryu", "os_ken"):
+    if framework == "ryu" or not isinstance(error, ImportError):
+        return ""
+    package = (error.name or "").partition(".")[0]
+    if package in ("ryu", "os_ken"):
         return "; os-ken lacks some of Ryu, such as its REST server, so try --framework ryu"
     return ""
 
@@ -117,6 +119,7 @@ def _run(framework: str, module: ModuleType, app: Any) -> None:
     wsgi = importlib.import_module("ryu.app.wsgi") if framework == "ryu" else None
     cfg.CONF(args=["--wsapi-host", "127.0.0.1"] if wsgi else [], default_config_files=[], default_config_dirs=[])
     manager = AppManager.get_instance()
+    # The manager would take the module's first app class, which may be only a base of the one that is meant.
     load_app = manager.load_app
     manager.load_app = lambda name: app if name == module.__name__ else load_app(name)
     manager.load_apps([module.__name__, ofp_handler.__name__])

@@ -21,7 +21,7 @@ from os_ken.ofproto import ofproto_parser
 from hbdlab.controllers.frameworks.green_threads import waiting
 
 _HEADER = struct.Struct("!BBHI")
-_MOST_SWEEPS = 8
+_MOST_POLLS = 8
 """A flood of messages must not put off the answer to the first of them for ever."""
 
 Shortcuts = Mapping[int, Callable[[Any, bytes], None]]
@@ -54,7 +54,8 @@ class DirectDatapath(Datapath):
             arrived = self.socket.recv(1 << 16)
         except OSError:
             return False
-        data, at = self._unread + arrived, 0
+        data = self._unread + arrived
+        at = 0
         while len(data) - at >= _HEADER.size:
             version, kind, length, xid = _HEADER.unpack_from(data, at)
             if length < _HEADER.size:
@@ -86,16 +87,19 @@ def serve(listener: socket.socket) -> None:
         with waiting():
             ready = selector.select()
         closed = []
-        for _ in range(_MOST_SWEEPS):
+        # Read all that has come before the app plans, so that one plan answers a whole burst.
+        for _ in range(_MOST_POLLS):
             for key, _ in ready:
-                if (datapath := key.data) is None:
+                datapath = key.data
+                if key.fileobj is listener:
                     _accept(listener, selector, shortcuts)
                 elif not datapath.receive():
                     selector.unregister(datapath.socket)
                     datapath.is_active = False
                     datapath.set_state(DEAD_DISPATCHER)
                     closed.append(datapath.socket)
-            if not (ready := selector.select(0)):
+            ready = selector.select(0)
+            if not ready:
                 break
         if inline:
             inline.flush()

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -38,7 +39,9 @@ class _StartupWaitOver(EventBase):
 
 
 @dataclass
-class _Switch:
+class _SwitchView:
+    """What the app knows of one connected switch."""
+
     datapath: Any
     up: set[int] = field(default_factory=set)
     circuits: Circuits = field(default_factory=dict)
@@ -46,6 +49,7 @@ class _Switch:
     foreign: set[int] = field(default_factory=set)
     """Input ports with somebody else's entries, which an ADD of ours would not overwrite."""
     replies_due: int = 2
+    """Its ports and its flows. The control plane hears of it only when both have been read."""
 
 
 class Adapter(OSKenApp):
@@ -60,7 +64,7 @@ class Adapter(OSKenApp):
         self.cluster, self.demand = read_wiring(Path(os.environ["HBDLAB_WIRING"]))
         self._inline = False
         self._plane = ControlPlane(self.cluster, self.demand, self.plan)
-        self._switches: dict[int, _Switch] = {}
+        self._switches: dict[int, _SwitchView] = {}
         self._messages: dict[tuple[int, int | None], bytes] = {}
         self._lock = threading.RLock()
         self._timer_set = False
@@ -84,23 +88,25 @@ class Adapter(OSKenApp):
         """Plan for all the news so far, and send each switch its changes in one write."""
         with self._lock:
             plane, now = self._plane, time.monotonic()
-            before, started = plane.groups, plane.started
+            groups_before = plane.groups
+            had_started = plane.started
             for node, changes in plane.step(now).items():
                 switch = self._switches[node]
                 switch.datapath.send(self._flow_mods(switch, changes))
-            for node in plane.questions:
+            for node in plane.to_probe:
                 self._switches[node].datapath.send(_ECHO_REQUEST)
             if plane.wakes_at is not None and not self._timer_set:
                 self._timer_set = True
                 wait_s = min(plane.wakes_at - now, STARTUP_WAIT_S)  # One more switch can shorten the wait.
                 hub.spawn_after(wait_s, self.send_event, self.name, _StartupWaitOver())
-            if plane.groups != before:
-                names = " ".join("-".join(map(node_name, group)) for group in sorted(plane.groups - before))
+            if plane.groups != groups_before:
+                names = " ".join("-".join(map(node_name, group)) for group in sorted(plane.groups - groups_before))
                 self.logger.info("%d groups run; new: %s", len(plane.groups), names or "none")
-            if plane.started and not started:
+            if plane.started and not had_started:
                 self._prepare()
 
     def _send_event(self, ev: Any, state: str | None) -> None:
+        """Overrides the framework's, which queues the event for the app's own thread."""
         if not self._inline:
             super()._send_event(ev, state)
             return
@@ -109,28 +115,29 @@ class Adapter(OSKenApp):
                 handler(ev)
 
     def get_handlers(self, ev: Any, state: str | None = None) -> list[Callable[[Any], None]]:
+        """Every event ends with a flush, unless more are queued: a burst is then planned for once."""
         return [*super().get_handlers(ev, state), self._flush_when_idle]
 
     def _flush_when_idle(self, _: Any) -> None:
         if not self._inline and self.events.empty():
             self.flush()
 
-    def _switch_of(self, datapath: Any) -> _Switch | None:
+    def _switch_of(self, datapath: Any) -> _SwitchView | None:
         """None for a connection that a newer one has replaced."""
-        switch = self._switches.get((datapath.id or 0) - 1)
+        switch = self._switches.get(_node_of(datapath))
         return switch if switch and switch.datapath is datapath else None
 
     @set_ev_cls(ofp_event.EventOFPStateChange, [MAIN_DISPATCHER, DEAD_DISPATCHER])
     def _on_channel(self, ev: Any) -> None:
         datapath, parser = ev.datapath, ev.datapath.ofproto_parser
-        node = (datapath.id or 0) - 1
+        node = _node_of(datapath)
         if ev.state == DEAD_DISPATCHER:
             if self._switch_of(datapath):
                 del self._switches[node]
                 self._plane.disconnect(node, time.monotonic())
         elif 0 <= node < self.cluster.ring.nodes:
             self._plane.disconnect(node, time.monotonic())
-            self._switches[node] = _Switch(datapath)
+            self._switches[node] = _SwitchView(datapath)
             datapath.send_msg(parser.OFPPortDescStatsRequest(datapath, 0))
             datapath.send_msg(parser.OFPFlowStatsRequest(datapath))
         else:
@@ -148,17 +155,17 @@ class Adapter(OSKenApp):
             for flow in sorted(ev.msg.body, key=lambda flow: flow.priority):
                 if (port := flow.match.get("in_port")) is None:
                     continue
-                actions = [action for step in flow.instructions for action in getattr(step, "actions", ())]
-                # Port 0 stands for a drop entry, so that it too is deleted or overwritten.
-                switch.circuits[port] = next((action.port for action in actions if hasattr(action, "port")), 0)
+                switch.circuits[port] = _output_of(flow)  # The highest priority comes last, and wins.
                 if flow.priority != ofp.OFP_DEFAULT_PRIORITY or len(flow.match.items()) > 1:
                     switch.foreign.add(port)
             self._count_reply(switch, ev.msg)
 
-    def _count_reply(self, switch: _Switch, reply: Any) -> None:
-        switch.replies_due -= not reply.flags & ofp.OFPMPF_REPLY_MORE
+    def _count_reply(self, switch: _SwitchView, reply: Any) -> None:
+        if reply.flags & ofp.OFPMPF_REPLY_MORE:
+            return
+        switch.replies_due -= 1
         if not switch.replies_due:
-            self._plane.connect(switch.datapath.id - 1, switch.up, switch.circuits, time.monotonic())
+            self._plane.connect(_node_of(switch.datapath), switch.up, switch.circuits, time.monotonic())
 
     @set_ev_cls(ofp_event.EventOFPPortStatus, MAIN_DISPATCHER)
     def _on_port(self, ev: Any) -> None:
@@ -171,17 +178,21 @@ class Adapter(OSKenApp):
                 self._port_changed(datapath, *_PORT_STATUS.unpack_from(message))
 
     def _port_changed(self, datapath: Any, reason: int, port: int, config: int, state: int) -> None:
-        if switch := self._switch_of(datapath):
-            up = reason != ofp.OFPPR_DELETE and _is_up(config, state)
-            if switch.replies_due:
-                (switch.up.add if up else switch.up.discard)(port)
-            else:
-                self._plane.port(datapath.id - 1, port, up, time.monotonic())
+        switch = self._switch_of(datapath)
+        if switch is None:
+            return
+        up = reason != ofp.OFPPR_DELETE and _is_up(config, state)
+        if not switch.replies_due:
+            self._plane.port(_node_of(datapath), port, up, time.monotonic())
+        elif up:
+            switch.up.add(port)
+        else:
+            switch.up.discard(port)
 
     @set_ev_cls(ofp_event.EventOFPEchoReply, MAIN_DISPATCHER)
     def _on_echo(self, ev: Any) -> None:
         if self._switch_of(ev.msg.datapath):
-            self._plane.alive(ev.msg.datapath.id - 1, time.monotonic())
+            self._plane.alive(_node_of(ev.msg.datapath), time.monotonic())
 
     @set_ev_cls(_StartupWaitOver)
     def _on_startup_wait_over(self, _: Any) -> None:
@@ -196,15 +207,18 @@ class Adapter(OSKenApp):
 
     def _prepare(self) -> None:
         """Do now, while nothing is broken, what would otherwise lengthen the first outage."""
-        datapath = next((switch.datapath for switch in self._switches.values()), None)
-        for bundle in self.cluster.ring.bundles if datapath else ():
-            for gpu in bundle.gpu_ports:
-                for lane in (port for path in bundle.paths for port in path.ports):
-                    for port, out in ((gpu, lane), (lane, gpu), (gpu, None), (lane, None)):
-                        self._flow_mod(datapath, port, out)
+        if self._switches:
+            self._pack_every_flow_mod(next(iter(self._switches.values())).datapath)
         gc.freeze()  # Later collections then visit only what is made from here on.
 
-    def _flow_mods(self, switch: _Switch, changes: Changes) -> bytes:
+    def _pack_every_flow_mod(self, datapath: Any) -> None:
+        for bundle in self.cluster.ring.bundles:
+            lanes = [port for path in bundle.paths for port in path.ports]
+            for gpu, lane in product(bundle.gpu_ports, lanes):
+                for port, out in ((gpu, lane), (lane, gpu), (gpu, None), (lane, None)):
+                    self._flow_mod(datapath, port, out)
+
+    def _flow_mods(self, switch: _SwitchView, changes: Changes) -> bytes:
         cleared = switch.foreign.intersection(changes)
         switch.foreign -= cleared
         # A switch may reorder whatever no barrier separates, such as this plan and the next.
@@ -227,6 +241,17 @@ class Adapter(OSKenApp):
             message.serialize()
             self._messages[port, out] = bytes(message.buf)
         return self._messages[port, out]
+
+
+def _node_of(datapath: Any) -> int:
+    """Datapath 1 is n0. One that closed before its handshake has no id, and gives -1."""
+    return (datapath.id or 0) - 1
+
+
+def _output_of(flow: Any) -> int:
+    """Port 0 stands for a drop entry, so that it too is deleted or overwritten."""
+    actions = [action for instruction in flow.instructions for action in getattr(instruction, "actions", ())]
+    return next((action.port for action in actions if hasattr(action, "port")), 0)
 
 
 def _is_up(config: int, state: int) -> bool:

@@ -42,7 +42,8 @@ class Controller(Adapter):
         held = [group for group in settled if not stuck.keys().isdisjoint(group) and is_whole(group, damage)]
         self.groups = [group for group in settled if group not in held]
         self.wanted = max(0, self.demand.groups - len(held))
-        groups = _checked(self.ring, self.decide(Damage(damage.nodes.union(stuck, *held), damage.fibres)))
+        unavailable = damage.nodes.union(stuck, *held)
+        groups = _checked(self.ring, self.decide(Damage(unavailable, damage.fibres)))
         taken = {node for group in groups for node in group}
         return groups + [group for group in held if taken.isdisjoint(group)]
 
@@ -51,7 +52,8 @@ def _checked(ring: KHopRing, decision: Iterable[Sequence[int]]) -> list[Group]:
     """Refuse what cannot be lit at all. Whatever can be lit is, right or wrong, so that its effect shows."""
     if not isinstance(decision, Iterable):
         raise ExperimentError(f"decide returned {decision!r}; return a list of groups, such as [[0, 1], [2, 3]]")
-    groups, used = [], set()
+    groups = []
+    used = set()
     for listed in decision:
         nodes = list(listed) if isinstance(listed, Iterable) else []
         if not nodes or not all(isinstance(node, Integral) for node in nodes):
@@ -63,14 +65,17 @@ def _checked(ring: KHopRing, decision: Iterable[Sequence[int]]) -> list[Group]:
             if node in used:
                 raise ExperimentError(f"decide returned {node_name(node)} twice; a node has one place in one group")
             used.add(node)
-        for one, other in pairwise(group):
-            if ring.hop_between(one, other) is None:
-                raise ExperimentError(f"decide returned the group {nodes}, but no fibre joins n{one} and n{other}")
-        for index in range(1, len(group) - 1):
-            if not ring.is_line(group[index - 1 : index + 2]):
-                raise ExperimentError(
-                    f"decide returned the group {nodes}, but n{group[index]} reaches both its neighbours through "
-                    "one bundle, which lights one path at a time"
-                )
+        if problem := _why_not_a_line(ring, group):
+            raise ExperimentError(f"decide returned the group {nodes}, but {problem}")
         groups.append(group)
     return groups
+
+
+def _why_not_a_line(ring: KHopRing, group: Group) -> str | None:
+    for one, other in pairwise(group):
+        if ring.hop_between(one, other) is None:
+            return f"no fibre joins n{one} and n{other}"
+    for middle in range(1, len(group) - 1):
+        if not ring.is_line(group[middle - 1 : middle + 2]):
+            return f"n{group[middle]} reaches both its neighbours through one bundle, which lights one path at a time"
+    return None

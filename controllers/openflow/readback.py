@@ -14,11 +14,16 @@ def hops_of(ring: KHopRing, circuits: Circuits) -> frozenset[int] | None:
     for bundle in ring.bundles:
         one, other = bundle.gpu_ports
         outs = circuits.get(one, 0), circuits.get(other, 0)
-        if circuits.get(outs[0]) != one or circuits.get(outs[1]) != other:
+        lit_both_ways = circuits.get(outs[0]) == one and circuits.get(outs[1]) == other
+        if not lit_both_ways:
             return None
-        if outs != (other, one):
-            hops.add(next((path.hop for path in bundle.paths if path.ports in (outs, outs[::-1])), 0))
-    return None if 0 in hops else frozenset(hops)
+        if outs == (other, one):
+            continue  # It is in loopback.
+        hop = next((path.hop for path in bundle.paths if path.ports in (outs, outs[::-1])), None)
+        if hop is None:
+            return None
+        hops.add(hop)
+    return frozenset(hops)
 
 
 def read_groups(
@@ -30,43 +35,65 @@ def read_groups(
     group needs, so that the group can be kept, or repaired from what it was. Where that leaves a choice, a node that is
     not ``dead`` is the likelier member.
     """
-    links = {
-        node: {other for hop in hops if (other := ring.neighbour(node, hop)) is not None}
-        for node, circuits in lit.items()
-        if (hops := hops_of(ring, circuits)) is not None
-    }
-    unused = {*links, *unread}
+    return _GroupTracer(ring, size, lit, unread, dead).groups()
 
-    def lit_towards(node: int) -> set[int]:
-        if node in links:
-            return links[node]
-        return {other for other in ring.neighbours(node) if node in links.get(other, ())}
 
-    def lines(line: Group) -> Iterator[Group]:
+class _GroupTracer:
+    """Follows the light from each node that could end a line, and backtracks where it has had to guess."""
+
+    def __init__(
+        self, ring: KHopRing, size: int, lit: Mapping[int, Circuits], unread: Set[int], dead: Set[int]
+    ) -> None:
+        self._ring, self._size, self._unread, self._dead = ring, size, unread, dead
+        self._links: dict[int, set[int]] = {}
+        """For each switch that was read and is legally lit, the nodes that it is lit towards."""
+        for node, circuits in lit.items():
+            hops = hops_of(ring, circuits)
+            if hops is not None:
+                others = (ring.neighbour(node, hop) for hop in hops)
+                self._links[node] = {other for other in others if other is not None}
+        self._unused = {*self._links, *unread}
+
+    def groups(self) -> list[Group]:
+        ring = self._ring
+        # Lines that start at a switch that was read go first, since they rest on fewer guesses.
+        ends = [*sorted(self._links), *sorted(self._unread, key=lambda node: (node in self._dead, node))]
+        groups = []
+        for end in ends:
+            if end not in self._unused:
+                continue
+            group = next(filter(ring.is_line, self._completions((end,), tried=set())), None)
+            if group:
+                self._unused.difference_update(group)
+                advance = sum(ring.hop_between(*pair) or 0 for pair in pairwise(group))
+                groups.append(group if advance >= 0 else group[::-1])
+        return sorted(groups)
+
+    def _completions(self, line: Group, tried: set[tuple[int, int]]) -> Iterator[Group]:
+        """The whole lines that begin so. Each node is ``tried`` only once at each depth, which bounds the search."""
         last = line[-1]
-        onward = lit_towards(last).difference(line[-2:])
-        if last in links and not links[last].issuperset(line[-2:-1]):
-            return
-        if len(line) == size:
-            if not onward and not links.keys().isdisjoint(line):
+        if len(line) > 1 and last in self._links and line[-2] not in self._links[last]:
+            return  # It is not lit back.
+        onward = self._lit_towards(last).difference(line[-2:])
+        if len(line) == self._size:
+            all_guessed = self._links.keys().isdisjoint(line)
+            if not onward and not all_guessed:
                 yield line
             return
-        if not onward and last in unread:  # Two unread nodes may be lit towards each other.
-            guesses = (ring.neighbour(last, hop) for hop in sorted(ring.paths) if hop > 0)
-            choices = sorted((node for node in guesses if node is not None and node in unread), key=dead.__contains__)
-        else:
-            choices = list(onward) if len(onward) == 1 else []
-        for node in choices:
-            if node in unused and node not in line and (node, len(line)) not in tried:
+        for node in self._next_nodes(last, onward):
+            if node in self._unused and node not in line and (node, len(line)) not in tried:
                 tried.add((node, len(line)))
-                yield from lines((*line, node))
+                yield from self._completions((*line, node), tried)
 
-    groups = []
-    # Lines that start at a switch that was read go first, since they rest on fewer guesses.
-    for end in [*sorted(links), *sorted(unread, key=lambda node: (node in dead, node))]:
-        tried: set[tuple[int, int]] = set()
-        if end in unused and (group := next(filter(ring.is_line, lines((end,))), None)):
-            unused.difference_update(group)
-            advance = sum(ring.hop_between(*pair) or 0 for pair in pairwise(group))
-            groups.append(group if advance >= 0 else group[::-1])
-    return sorted(groups)
+    def _lit_towards(self, node: int) -> set[int]:
+        """By its own word, or else by that of its neighbours."""
+        if node in self._links:
+            return self._links[node]
+        return {other for other in self._ring.neighbours(node) if node in self._links.get(other, ())}
+
+    def _next_nodes(self, last: int, onward: set[int]) -> list[int]:
+        if not onward and last in self._unread:  # Two unread nodes may be lit towards each other.
+            ahead = (self._ring.neighbour(last, hop) for hop in sorted(self._ring.paths) if hop > 0)
+            guesses = [node for node in ahead if node is not None and node in self._unread]
+            return sorted(guesses, key=lambda node: node in self._dead)
+        return list(onward) if len(onward) == 1 else []

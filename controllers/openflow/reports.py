@@ -1,4 +1,8 @@
-"""What the switches have reported, and what that says about the hardware."""
+"""What the switches have reported, and what that says about the hardware.
+
+A fibre is dark as soon as either end reports one of its lanes down. A node is dead when every neighbour that can still
+speak has lost its light. Silence alone proves nothing, since a switch can lose its channel and keep its circuits.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -25,12 +29,9 @@ class Reports:
         self.neighbours = [ring.neighbours(node) for node in range(ring.nodes)]
         self.absent = set(range(ring.nodes))
         """The switches without a channel."""
-        # The node behind each port: for a GPU port, the switch's own.
-        self._behind = [
-            {port: far[0] if (far := ring.far_end(node, port)) else node for port in ring.ports(node)}
-            for node in range(ring.nodes)
-        ]
+        self._behind = [_nodes_behind_ports(ring, node) for node in range(ring.nodes)]
         self._down: set[tuple[int, int]] = set()
+        """Each node and port that was last reported down."""
 
     def connect(self, node: int, up: Iterable[int]) -> None:
         self.absent.discard(node)
@@ -46,21 +47,30 @@ class Reports:
 
     def port(self, node: int, port: int, up: bool) -> bool:
         """Whether this is news. A port that is not in the wiring, such as Open vSwitch's local one, never is."""
-        if node in self.absent or port not in self._behind[node] or up != ((node, port) in self._down):
+        if node in self.absent or port not in self._behind[node]:
             return False
-        self._down ^= {(node, port)}
+        was_up = (node, port) not in self._down
+        if up == was_up:
+            return False
+        if up:
+            self._down.remove((node, port))
+        else:
+            self._down.add((node, port))
         return True
 
     def diagnosis(self) -> Diagnosis:
         absent, behind = self.absent, self._behind
+        # For each switch and each node behind its ports, how many of those ports are down.
         down = Counter([(node, behind[node][port]) for node, port in self._down])
         idle = {node for node, other in down if node == other}
         # A switch that still has its channel knows better than the last word of one that has not.
         dark = {fibre(node, other) for node, other in down if node != other and (node not in absent or other in absent)}
-        dead = {node for node in {node for ends in dark for node in ends} if self._is_dead(node, dark)}
-        disputed = [
-            end for ends in dark if absent.isdisjoint(ends) for end in (ends, (ends[1], ends[0])) if down[end] < _LANES
-        ]
+        suspects = {node for ends in dark for node in ends}
+        dead = {node for node in suspects if self._is_dead(node, dark)}
+        disputed = []
+        for one, other in dark:
+            if one not in absent and other not in absent:
+                disputed += [end for end in ((one, other), (other, one)) if down[end] < _LANES]
         return Diagnosis(dark, dead, idle, disputed)
 
     def _is_dead(self, node: int, dark: set[Fibre]) -> bool:
@@ -71,3 +81,12 @@ class Reports:
             if fibre(node, other) not in dark:
                 return False
         return bool(others)
+
+
+def _nodes_behind_ports(ring: KHopRing, node: int) -> dict[int, int]:
+    """For a lane, the node at its other end. For a GPU port, the switch's own."""
+    behind = {}
+    for port in ring.ports(node):
+        far_end = ring.far_end(node, port)
+        behind[port] = far_end[0] if far_end else node
+    return behind

@@ -93,4 +93,4 @@ class World:
                 merged = self.lit.get(node, {}) | changes
                 self.lit[node] = {port: out for port, out in merged.items() if out}
                 self.rewired[node] += 1
-        self.hear(*(("alive", node) for node in self.plane.questions & self.connected))
+        self.hear(*(("alive", node) for node in self.plane.to_probe & self.connected))
