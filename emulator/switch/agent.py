@@ -45,7 +45,7 @@ class Observer(Protocol):
 class _Connection(asyncio.BufferedProtocol):
     """Buffered, because asyncio otherwise allocates 256 KiB for each read, which costs more than the parsing."""
 
-    def __init__(self, node: _Node, *, to_controller: bool) -> None:
+    def __init__(self, node: _SwitchHost, *, to_controller: bool) -> None:
         self._node, self._to_controller = node, to_controller
         self._loop = asyncio.get_running_loop()
         self.answered = asyncio.Event()
@@ -68,10 +68,13 @@ class _Connection(asyncio.BufferedProtocol):
         return self._node.buffer
 
     def buffer_updated(self, nbytes: int) -> None:
-        now, node, session = time.monotonic(), self._node, self.session
-        switch, greeted, before = node.switch, session.greeted, node.switch.circuits
+        now = time.monotonic()
+        node, session = self._node, self.session
+        switch = node.switch
+        had_greeted = session.greeted
+        before = switch.circuits
         notes = session.receive(node.buffer[:nbytes].tobytes(), now)
-        if session.greeted and not greeted:
+        if session.greeted and not had_greeted:
             self.answered.set()
             self._log("connected", "OpenFlow 1.3")
         if notes:
@@ -124,7 +127,9 @@ class _Connection(asyncio.BufferedProtocol):
                 self._log(kind, detail)
 
 
-class _Node:
+class _SwitchHost:
+    """What surrounds one switch: its power, its connections and its timers."""
+
     def __init__(self, switch: Switch, observer: Observer, redial: asyncio.Event, buffer: memoryview) -> None:
         self.switch, self.observer, self.redial, self.buffer = switch, observer, redial, buffer
         self.powered = self.reachable = True
@@ -134,8 +139,9 @@ class _Node:
         self.wakes_at = inf
         self._expiry: asyncio.TimerHandle | None = None
         self.lag_s = 0.0
-        self.late: deque[tuple[float, _PortChanges]] = deque()
-        self.latest: _PortChanges = []
+        self.unnoticed: deque[tuple[float, _PortChanges]] = deque()
+        """The changes of light that a lagging switch has yet to see, each batch with the time when it will."""
+        self.last_reported: _PortChanges = []
         # Packed beforehand, because these are the first thing on the path from a fault to its repair.
         self.statuses = {(port, up): port_status(switch.node, port, up) for port in switch.up for up in (False, True)}
 
@@ -152,7 +158,9 @@ class _Node:
             self._expiry = asyncio.get_running_loop().call_later(self.wakes_at - time.monotonic(), self._expire)
 
     def _expire(self) -> None:
-        now, switch, before = time.monotonic(), self.switch, self.switch.circuits
+        now = time.monotonic()
+        switch = self.switch
+        before = switch.circuits
         if self.powered:
             switch.expire(now)
             self.await_expiry()
@@ -170,7 +178,7 @@ class _Node:
                 news.append((port, up))
         if not news:
             return []
-        self.latest = news
+        self.last_reported = news
         return self.report(news)
 
     def report(self, changes: _PortChanges) -> _PortChanges:
@@ -191,7 +199,7 @@ class Agent:
         self._redial = asyncio.Event()
         buffer = memoryview(bytearray(1 << 16))
         self._nodes = [
-            _Node(Switch(ring, node, crossbar), observer, self._redial, buffer) for node in range(ring.nodes)
+            _SwitchHost(Switch(ring, node, crossbar), observer, self._redial, buffer) for node in range(ring.nodes)
         ]
         self._servers: list[asyncio.Server] = []
         self._dialler: asyncio.Task[None] | None = None
@@ -209,7 +217,7 @@ class Agent:
             server.close()
         for node in self._nodes:
             node.powered = False
-            node.late.clear()
+            node.unnoticed.clear()
             for connection in list(node.connections):
                 connection.drop()
         if self._dialler:
@@ -242,7 +250,7 @@ class Agent:
     @property
     def lagging(self) -> bool:
         """Whether some change of light has yet to be reported."""
-        return any(node.late for node in self._nodes)
+        return any(node.unnoticed for node in self._nodes)
 
     @property
     def unanswered(self) -> bool:
@@ -257,14 +265,14 @@ class Agent:
 
     def set_ports(self, changes: Iterable[tuple[int, int, bool]]) -> None:
         """Light came or went at each (node, port, up). A port that is already so is not reported."""
-        batches: dict[_Node, _PortChanges] = {}
+        batches: dict[_SwitchHost, _PortChanges] = {}
         for number, port, up in changes:
             batches.setdefault(self._nodes[number], []).append((port, up))
         told = []
         for node, batch in batches.items():
-            if node.powered and (node.lag_s or node.late):
-                node.late.append((time.monotonic() + node.lag_s, batch))
-                if len(node.late) == 1:
+            if node.powered and (node.lag_s or node.unnoticed):
+                node.unnoticed.append((time.monotonic() + node.lag_s, batch))
+                if len(node.unnoticed) == 1:
                     self._catch_up(node)
             else:
                 told.append((node, node.notice(batch)))
@@ -276,15 +284,16 @@ class Agent:
         state, now = self._nodes[node], time.monotonic()
         if state.powered == on:
             return
-        state.powered, lit = on, bool(state.switch.circuits)
+        state.powered = on
+        was_lit = bool(state.switch.circuits)
         for connection in list(state.connections):
             connection.drop("the node lost power")
-        while state.late:
-            state.notice(state.late.popleft()[1])
-        state.latest = []
+        while state.unnoticed:
+            state.notice(state.unnoticed.popleft()[1])
+        state.last_reported = []
         state.switch.reset(now)
         self._redial.set()
-        if lit:
+        if was_lit:
             state.observer.circuits(node, state.switch.circuits, now)
 
     def channel(self, node: int, on: bool) -> None:
@@ -302,13 +311,13 @@ class Agent:
     def duplicate(self, node: int) -> None:
         """Send the switch's latest port reports again."""
         state = self._nodes[node]
-        state.log_ports(state.report(state.latest))
+        state.log_ports(state.report(state.last_reported))
 
-    def _catch_up(self, node: _Node) -> None:
-        while node.late and node.late[0][0] <= time.monotonic():
-            node.log_ports(node.notice(node.late.popleft()[1]))
-        if node.late:
-            asyncio.get_running_loop().call_later(node.late[0][0] - time.monotonic(), self._catch_up, node)
+    def _catch_up(self, node: _SwitchHost) -> None:
+        while node.unnoticed and node.unnoticed[0][0] <= time.monotonic():
+            node.log_ports(node.notice(node.unnoticed.popleft()[1]))
+        if node.unnoticed:
+            asyncio.get_running_loop().call_later(node.unnoticed[0][0] - time.monotonic(), self._catch_up, node)
 
     async def _keep_connected(self) -> None:
         while await self._redial.wait():
@@ -317,14 +326,14 @@ class Agent:
                 self._redial.clear()
                 continue
             due = [node for node in waiting if node.retry_at <= time.monotonic()]
-            # One switch knocks for all, so a controller that is still starting costs next to nothing.
+            # One switch dials for all, so a controller that is still starting costs next to nothing.
             if due and await self._dial(due[0]):
                 for first in range(1, len(due), _DIALS_AT_ONCE):
                     await asyncio.gather(*map(self._dial, due[first : first + _DIALS_AT_ONCE]))
             if any(node.wants_controller for node in waiting):
                 await asyncio.sleep(_RETRY_S)
 
-    async def _dial(self, node: _Node) -> bool:
+    async def _dial(self, node: _SwitchHost) -> bool:
         connection = _Connection(node, to_controller=True)
         try:
             await asyncio.get_running_loop().create_connection(lambda: connection, "127.0.0.1", self._port)

@@ -46,12 +46,15 @@ def circuits_of(flows: Iterable[Flow], ports: Iterable[int]) -> dict[int, int]:
         port, headers = flow.match
         if not headers and (port not in best or flow.priority > best[port].priority):
             best[port] = flow
-    floor = best[None].priority if None in best else 0
-    return {
-        port: winner.output
-        for port in ports
-        if (winner := best.get(port)) and winner.priority >= floor and winner.output and winner.output < CONTROLLER
-    }
+    wildcard_priority = best[None].priority if None in best else 0
+    circuits = {}
+    for port in ports:
+        winner = best.get(port)
+        if winner is None or winner.priority < wildcard_priority:
+            continue
+        if winner.output and winner.output < CONTROLLER:  # neither a drop nor a reserved port
+            circuits[port] = winner.output
+    return circuits
 
 
 class FlowTable:
@@ -90,7 +93,8 @@ class FlowTable:
         if out_group != ANY:
             return []
         if priority is not None:
-            flows = [flow] if (flow := self._flows.get((match, priority))) else []
+            exact = self._flows.get((match, priority))
+            flows = [exact] if exact else []
         elif match.headers:
             flows = [flow for flow in self._flows.values() if match.covers(flow.match)]
         else:  # the usual delete, so it is kept quick
@@ -144,6 +148,7 @@ class FlowTable:
             raise Refused(Error.OFPBAC_BAD_OUT_PORT, f"{name} is not one of this switch's optical ports")
 
     def _admit(self, match: Match, priority: int, output: int | None, timeouts: tuple[int, int]) -> None:
+        """Refuse a flow that light cannot follow. A drop and the usual table-miss entry are harmless."""
         if output is None or (output == CONTROLLER and priority == 0 and match == EVERYTHING):
             return
         port, bundles = match.in_port, self._bundle_of

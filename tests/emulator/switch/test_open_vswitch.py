@@ -29,7 +29,7 @@ OVERLAP = (ofp.OFPET_FLOW_MOD_FAILED, ofp.OFPFMFC_OVERLAP)
 NO_NAMESPACES = 77
 START = f"""
 import os, sys
-from hbdlab.emulator.packet.namespaces import isolate
+from hbdlab.emulator.packet.sandbox.namespaces import isolate
 try:
     isolate()
 except OSError:
