@@ -1,4 +1,14 @@
-"""Check any controller against switches in memory: search for a bug, shrink it, and explain it."""
+"""Check any controller against switches in memory: search for a bug, shrink it, and explain it.
+
+The controller runs unchanged, as a process, and speaks real OpenFlow. A *step* is a burst of faults (``script``), and a
+*stage* is a list of steps that begins and ends with whole hardware (``search``, ``plans``). A ``trial`` plays each
+step, waits for the circuits to come to rest, and judges them by the ``invariants``. These read only the switches, and
+``packing`` counts the groups that fit in its own way, so a bug in the built-in controller cannot hide itself.
+
+The first failure of each invariant is cut down to a few faults (``shrink``), and told as text, a drawing and a scenario
+that replays it (``findings``, ``verdict``). Start with ``examination``, which drives all this. ``worker`` gives it a
+sandboxed process, and ``grading`` does so for a folder of ``submissions``.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence

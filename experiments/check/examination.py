@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from hbdlab.emulator.control.process import Limits
 from hbdlab.emulator.control.rig import MemoryRig
@@ -24,6 +24,13 @@ _REPLAYS = 10
 _CHANCES = 3
 
 
+class _Reduction(NamedTuple):
+    failure: Failure
+    note: str = ""
+    repeatable: bool = True
+    """It happened again at the first replay."""
+
+
 class Examination:
     def __init__(
         self, controller: ControllerSpec, plans: Sequence[SearchPlan], options: Options, progress: CheckProgress
@@ -34,18 +41,17 @@ class Examination:
         self._stages: list[dict[str, Any]] = []
         self._failures: dict[str, dict[str, Any]] = {}
         """The first failure of each invariant."""
-        self._over = False
+        self._stopped = False
 
     def run(self, folder: Path) -> dict[str, Any]:
         """The controller's log is left in ``folder``."""
         for plan in self._plans:
-            cluster, demand = plan.scenario.hardware(), plan.scenario.demand()
-            if self._over:
+            if self._stopped:
                 self._stages += [_stage_document(plan, stage, "skipped") for stage in plan.stages]
                 continue
-            with MemoryRig(
-                cluster, demand, self._controller, folder, LIMITS, warm=self._options.level == "full"
-            ) as rig:
+            cluster, demand = plan.scenario.hardware(), plan.scenario.demand()
+            restarts_often = self._options.level == "full"
+            with MemoryRig(cluster, demand, self._controller, folder, LIMITS, warm=restarts_often) as rig:
                 self._search(rig, plan)
         totals, failures = self._totals, list(self._failures.values())
         return {
@@ -71,18 +77,20 @@ class Examination:
     def _search(self, rig: MemoryRig, plan: SearchPlan) -> None:
         trial = Trial(rig, self._options, self._totals, self._report_progress)
         for index, stage in enumerate(plan.stages):
-            began, events = time.monotonic(), self._totals.events
+            began = time.monotonic()
+            events_before = self._totals.events
             for chances in reversed(range(_CHANCES)):
                 found = trial.play(stage.steps)
-                outcome = self._examine(rig, plan, stage, found, doubting=chances > 0) if found else {}
-                if (found or stage.name == OWN_FAULTS) and not self._over:
+                outcome = self._examine(rig, plan, stage, found, may_retry=chances > 0) if found else {}
+                # Every stage starts from whole hardware, which a failure or a user's faults may not have left.
+                if (found or stage.name == OWN_FAULTS) and not self._stopped:
                     rig.reset()
                     trial = Trial(rig, self._options, self._totals, self._report_progress)
                 if outcome or not found:
                     break
-            played = {"events": self._totals.events - events, "duration_s": round(time.monotonic() - began, 3)}
+            played = {"events": self._totals.events - events_before, "duration_s": round(time.monotonic() - began, 3)}
             self._stages.append(_stage_document(plan, stage, "failed" if found else "passed") | outcome | played)
-            if self._over:
+            if self._stopped:
                 self._stages += [_stage_document(plan, later, "skipped") for later in plan.stages[index + 1 :]]
                 return
             if found and not found.steps:  # every stage would begin with the same start
@@ -90,7 +98,7 @@ class Examination:
                 return
 
     def _examine(
-        self, rig: MemoryRig, plan: SearchPlan, stage: Stage, found: Failure, *, doubting: bool
+        self, rig: MemoryRig, plan: SearchPlan, stage: Stage, found: Failure, *, may_retry: bool
     ) -> dict[str, Any]:
         """What to record of a stage that failed; nothing if it must be played again.
 
@@ -99,16 +107,19 @@ class Examination:
         failure = found
         if found.invariant not in self._failures:
             never_ran = found.invariant == "alive" and not found.steps
-            failure, note, again = (found, "", True) if never_ran else self._reduce(rig, found)
-            if doubting and not again and found.invariant == DISTURBANCE:
+            reduction = _Reduction(found) if never_ran else self._reduce(rig, found)
+            if may_retry and not reduction.repeatable and found.invariant == DISTURBANCE:
                 return {}  # a busy host can split one death into two bursts, and that is not the controller's doing
-            self._failures[found.invariant] = failure_document(plan.scenario, stage.name, found, failure, note)
-        self._over = not self._options.keep_going
+            failure = reduction.failure
+            self._failures[found.invariant] = failure_document(
+                plan.scenario, stage.name, found, failure, reduction.note
+            )
+        self._stopped = not self._options.keep_going
         names = dict.fromkeys(violation.invariant for violation in (*failure.violations, *found.violations))
         return {"violated": list(names), "message": found.violations[0].message}
 
-    def _reduce(self, rig: MemoryRig, found: Failure) -> tuple[Failure, str, bool]:
-        """The shortest failure like this one, a note on it, and whether it happened again at the first try."""
+    def _reduce(self, rig: MemoryRig, found: Failure) -> _Reduction:
+        """The shortest failure like this one."""
         options = self._options
         # Waiting out the whole deadline is most of a failing attempt. The result is confirmed at full length.
         patience_s = max(0.15, 4 * (self._totals.slowest_s + options.quiet_s))
@@ -129,16 +140,12 @@ class Examination:
         for replays in range(1, _REPLAYS + 1):
             trial, failure = replay(steps, options.deadline_s)
             if failure:
-                if failure.invariant not in ("converges", DISTURBANCE) and (late := trial.lateness()):
-                    failure = replace(
-                        failure, violations=[late, *(v for v in failure.violations if v.invariant != "alive")]
-                    )
-                notes = ["There was no time to shrink it further."] * (not finished)
-                notes += [f"It depends on timing: it failed once in {replays} replays."] * (replays > 1)
-                return failure, " ".join(notes), replays == 1
+                note = _shrinking_note(finished, replays)
+                return _Reduction(_with_lateness(failure, trial), note, repeatable=replays == 1)
             if time.monotonic() > end:
                 break
-        return found, "It did not happen again when replayed, so it depends on timing. This is the whole run.", False
+        note = "It did not happen again when replayed, so it depends on timing. This is the whole run."
+        return _Reduction(found, note, repeatable=False)
 
     def _report_progress(self) -> None:
         self._progress(self._totals.steps, self._planned)
@@ -147,6 +154,26 @@ class Examination:
         """Of the stages that were played, the share in which it held. A controller that is not alive holds none."""
         played = [stage["violated"] for stage in self._stages if stage["status"] != "skipped"]
         return round(fmean(invariant not in violated and "alive" not in violated for violated in played), 3)
+
+
+def _with_lateness(failure: Failure, trial: Trial) -> Failure:
+    """If the circuits come right after all, blame the controller's slowness first, and do not call it hung."""
+    if failure.invariant in ("converges", DISTURBANCE):
+        return failure
+    late = trial.lateness()
+    if late is None:
+        return failure
+    others = [violation for violation in failure.violations if violation.invariant != "alive"]
+    return replace(failure, violations=[late, *others])
+
+
+def _shrinking_note(finished: bool, replays: int) -> str:
+    notes = []
+    if not finished:
+        notes.append("There was no time to shrink it further.")
+    if replays > 1:
+        notes.append(f"It depends on timing: it failed once in {replays} replays.")
+    return " ".join(notes)
 
 
 def _stage_document(plan: SearchPlan, stage: Stage, status: str) -> dict[str, Any]:

@@ -33,7 +33,8 @@ def grade(
             raise KeyboardInterrupt
 
     finished: dict[Submission, dict[str, Any]] = {}
-    interrupted, pool = False, ThreadPoolExecutor(jobs)
+    interrupted = False
+    pool = ThreadPoolExecutor(jobs)
     try:
         progress(0, len(submissions))
         running = {pool.submit(examine, submission): submission for submission in submissions}

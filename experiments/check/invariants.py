@@ -76,15 +76,10 @@ class Snapshot:
     def fitting(self, wanted: int, keep: Sequence[Group] = ()) -> list[Group]:
         """As many groups as fit beside the excused ones, up to ``wanted``."""
         ring, damage = self.cluster.ring, self.damage
-        if self.size == 1:  # a node with every fibre dark looks dead, so it is never required
-            lit = {
-                node
-                for ends in ring.fibres()
-                if self.health.dead.isdisjoint(ends)
-                for node in ends
-                if ends not in damage.fibres
-            }
-            damage = Damage(damage.nodes | (set(range(ring.nodes)) - lit if ring.nodes > 1 else set()), damage.fibres)
+        if self.size == 1 and ring.nodes > 1:  # a node with every fibre dark looks dead, so it is never required
+            whole = [ends for ends in ring.fibres() if self.health.dead.isdisjoint(ends) and ends not in damage.fibres]
+            cut_off = set(range(ring.nodes)).difference(*whole)
+            damage = Damage(damage.nodes | cut_off, damage.fibres)
         walls = {place for line in self._excused_lines for place in arc_of(ring, line)}
         return most_groups(ring, self.size, damage, wanted, walls=walls, keep=keep)
 
@@ -92,9 +87,14 @@ class Snapshot:
         """The healthy groups of ``before`` that no longer run, and how many of them could have been left alone."""
         healthy = [group for group in before if self.is_healthy(group)]
         gone = [group for group in healthy if group not in self.groups]
-        if not gone or len(best := self.fitting(len(self.groups), healthy)) < len(self.groups):
+        if not gone:
             return gone, 0
-        return gone, max(0, len(set(best).intersection(healthy)) - (len(healthy) - len(gone)))
+        gentlest = self.fitting(len(self.groups), healthy)
+        if len(gentlest) < len(self.groups):  # the controller interleaves groups, which is beyond our packing
+            return gone, 0
+        could_stay = len(set(gentlest).intersection(healthy))
+        stayed = len(healthy) - len(gone)
+        return gone, max(0, could_stay - stayed)
 
     def is_healthy(self, group: Group) -> bool:
         return self.damage.nodes.isdisjoint(group) and all(self.damage.spares(*ends) for ends in pairwise(group))
@@ -157,9 +157,9 @@ class Snapshot:
                 message = (
                     f"{group_names([found.nodes])} is a ring of {len(found.links)} GPUs, and tp is {self.demand.tp}"
                 )
-                yield Violation(
-                    "ring-size", message + ("; a spare must be dark" * (len(found.nodes) == 1)), found.nodes
-                )
+                if len(found.nodes) == 1:
+                    message += "; a spare must be dark"
+                yield Violation("ring-size", message, found.nodes)
 
     def _count(self) -> Iterator[Violation]:
         running = [group for group in self.groups if self._excused.isdisjoint(group)]
@@ -168,7 +168,10 @@ class Snapshot:
             yield Violation("all-groups", f"{len(running)} groups run, and the job asks for only {asked}")
         # Each stuck switch may hold up one group.
         most = min(asked - len(self.stuck), (self.cluster.ring.nodes - len(self.damage.nodes)) // self.size)
-        if len(running) < most and len(running) < len(fit := self.fitting(most, running)):
+        if len(running) >= most:
+            return
+        fit = self.fitting(most, running)
+        if len(running) < len(fit):
             beside = " beside the switches that have no channel" if self.stuck else ""
             message = f"groups running: {len(running)}, but {len(fit)} fit{beside}, for example {group_names(fit)}"
             yield Violation("all-groups", message, tuple(chain(*(group for group in fit if group not in running))))

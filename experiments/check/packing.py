@@ -94,18 +94,30 @@ def _shortest_arcs(ring: KHopRing, size: int, damage: Damage, walls: Set[int]) -
 
 def _pack(arcs: Sequence[Sequence[_Arc]], wanted: int) -> tuple[int, _Choice]:
     """The best packing of a ring that has been opened into a line, and its count. Counting stops at ``wanted``."""
-    # For the places from each one on: by count of groups, the choices that no larger count matches in groups kept.
+    # For the places from each one on, the best choice for each count of groups.
     best: list[dict[int, _Choice]] = [{0: _Choice()} for _ in range(len(arcs) + 1)]
     for place in reversed(range(len(arcs))):
         options = dict(best[place + 1])
         for arc in arcs[place]:
-            for count, rest in best[place + arc.length].items() if place + arc.length <= len(arcs) else ():
+            end = place + arc.length
+            if end > len(arcs):
+                continue
+            for count, rest in best[end].items():
                 more = min(count + 1, wanted)
-                if more not in options or options[more].kept <= rest.kept + arc.kept:
-                    options[more] = _Choice(rest.kept + arc.kept, arc.group, rest)
-        best[place], kept = {}, -1
-        for count in sorted(options, reverse=True):
-            if options[count].kept > kept:
-                best[place][count], kept = options[count], options[count].kept
+                kept = rest.kept + arc.kept
+                if more not in options or options[more].kept <= kept:
+                    options[more] = _Choice(kept, arc.group, rest)
+        best[place] = _undominated(options)
     count = max(best[0])
     return count, best[0][count]
+
+
+def _undominated(by_count: dict[int, _Choice]) -> dict[int, _Choice]:
+    """The choices that no larger count matches in groups kept."""
+    useful = {}
+    most_kept = -1
+    for count in sorted(by_count, reverse=True):
+        if by_count[count].kept > most_kept:
+            useful[count] = by_count[count]
+            most_kept = by_count[count].kept
+    return useful

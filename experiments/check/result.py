@@ -18,11 +18,12 @@ def result_document(
         chosen = ["--controller-command", " ".join(words)]
     else:
         chosen = ["--controller", str(controller.app)] if controller.app else []
+    framework = ["--framework", "ryu"] if controller.framework == "ryu" else []
     return {
         "format": FORMAT,
         "version": __version__,
         "controller": chosen[1] if chosen else "builtin",
-        "controller_options": chosen + ["--framework", "ryu"] * (controller.framework == "ryu"),
+        "controller_options": chosen + framework,
         "level": options.level,
         "seed": options.seed,
         "keep_going": options.keep_going,

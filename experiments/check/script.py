@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 from typing import NamedTuple
 
 from hbdlab.topologies.faults import Fault, FaultKind
@@ -18,8 +17,11 @@ class TimedFault(NamedTuple):
     """It strikes when the controller has rewired one switch for the events before it, and not yet the others."""
 
     def __str__(self) -> str:
-        when = "in mid-rewire, " if self.mid_rewire else f"{self.gap_s * 1e3:g} ms later, " if self.gap_s else ""
-        return f"{when}{self.fault}"
+        if self.mid_rewire:
+            return f"in mid-rewire, {self.fault}"
+        if self.gap_s:
+            return f"{self.gap_s * 1e3:g} ms later, {self.fault}"
+        return str(self.fault)
 
 
 CheckStep = tuple[TimedFault, ...]
@@ -47,14 +49,14 @@ class ActiveFaults:
     def after(self, fault: Fault) -> "ActiveFaults":
         faults = list(self.faults)
         for part in single_faults(fault):
-            if part.kind == "lag":
-                faults = [old for old in faults if (old.kind, old.nodes) != ("lag", part.nodes)] + [part] * bool(
-                    part.value
-                )
-            elif part.kind in _UNDO:
-                faults += [part] * (part not in faults)
-            else:
+            if part.kind == "lag":  # A new lag replaces the old, and one of 0 ends it.
+                faults = [old for old in faults if (old.kind, old.nodes) != ("lag", part.nodes)]
+                if part.value:
+                    faults.append(part)
+            elif part.kind not in _UNDO:
                 faults = [old for old in faults if undoing(old) != part]
+            elif part not in faults:
+                faults.append(part)
         return ActiveFaults(tuple(faults))
 
     def after_steps(self, steps: Iterable[CheckStep]) -> "ActiveFaults":
@@ -69,30 +71,35 @@ def single_faults(fault: Fault) -> list[Fault]:
     """A fault on several nodes or switches as one on each, and without its time."""
     bare = replace(fault, at_s=0.0, nodes=(), switches=())
     parts = [replace(bare, nodes=(node,)) for node in fault.nodes]
-    return parts + [replace(bare, switches=(switch,)) for switch in fault.switches] or [bare]
+    parts += [replace(bare, switches=(switch,)) for switch in fault.switches]
+    return parts or [bare]
 
 
 def tidied(steps: Iterable[CheckStep]) -> list[CheckStep]:
     """Without the events that do nothing, such as the repair of a node that never failed."""
-    active, tidy = ActiveFaults(), []
+    active = ActiveFaults()
+    tidy = []
     for step in steps:
         events = []
         for event in step:
-            before, active = active, active.after(event.fault)
+            before = active
+            active = active.after(event.fault)
             if active != before or event.fault.kind in ("restart", "duplicate"):
                 events.append(event)
+        if events:
+            events[0] = TimedFault(events[0].fault)  # The first has nothing to be timed from.
         if events or not step:
-            tidy.append(burst(*(event.fault for event in events[:1])) + tuple(events[1:]))
+            tidy.append(tuple(events))
     return tidy
 
 
 def steps_of(faults: Sequence[Fault], burst_s: float) -> list[CheckStep]:
     """A scenario's faults, in order of time. Those less than ``burst_s`` apart make one step."""
-    numbered, number = [], 0
+    steps: list[list[TimedFault]] = []
     for index, fault in enumerate(faults):
         gap_s = round(fault.at_s - faults[index - 1].at_s, 6) if index else 0.0
-        number += gap_s >= burst_s
-        numbered += [
-            (number, TimedFault(part, 0.0 if rank else gap_s)) for rank, part in enumerate(single_faults(fault))
-        ]
-    return tidied(tuple(event for _, event in step) for _, step in groupby(numbered, key=lambda pair: pair[0]))
+        if not steps or gap_s >= burst_s:
+            steps.append([])
+        first, *others = single_faults(fault)
+        steps[-1] += [TimedFault(first, gap_s), *map(TimedFault, others)]
+    return tidied(map(tuple, steps))

@@ -50,7 +50,7 @@ def full_stages(ring: KHopRing, rng: Random, events: int, *, exhaustive: bool) -
     for name, move in _MOVES.items():
         # A restart costs as much time as twenty other events.
         share = events / (len(_MOVES) - 1) / (4 if name == "restarts" else 1)
-        stages.append(Stage(name, _Walk(ring, rng).steps(move, share)))
+        stages.append(Stage(name, _RandomWalk(ring, rng).steps(move, share)))
     return [stage for stage in stages if stage.steps]
 
 
@@ -97,7 +97,7 @@ def _every_set(ring: KHopRing) -> Iterator[CheckStep]:
             active = faults
 
 
-class _Walk:
+class _RandomWalk:
     """Random faults and repairs that keep most of the ring alive, and cluster, since neighbouring faults are harder."""
 
     def __init__(self, ring: KHopRing, rng: Random) -> None:
@@ -105,33 +105,37 @@ class _Walk:
         self._active = ActiveFaults()
         self._near = 0
 
-    def steps(self, move: "Callable[[_Walk], Iterable[CheckStep]]", events: float) -> list[CheckStep]:
+    def steps(self, move: "Callable[[_RandomWalk], Iterable[CheckStep]]", events: float) -> list[CheckStep]:
         steps: list[CheckStep] = []
         while events > 0:
             for step in move(self):
                 steps.append(step)
                 events -= len(step)
-        return steps + [burst(*map(undoing, self._active.faults))] * bool(self._active.faults)
+        if self._active.faults:
+            steps.append(burst(*map(undoing, self._active.faults)))
+        return steps
 
     def repairs(self) -> Iterator[CheckStep]:
         yield burst(self._change())
 
     def bursts(self) -> Iterator[CheckStep]:
-        yield self._spread([self._change() for _ in range(self._rng.randint(2, 4))])
+        yield self._with_gaps([self._change() for _ in range(self._rng.randint(2, 4))])
 
     def mid_rewire(self) -> Iterator[CheckStep]:
         yield TimedFault(self._change()), TimedFault(self._change(), mid_rewire=True)
 
     def flapping(self) -> Iterator[CheckStep]:
         fault = self._breakage()
-        yield self._spread([self._do(undoing(fault) if turn % 2 else fault) for turn in range(self._rng.randint(2, 5))])
+        yield self._with_gaps(
+            [self._record(undoing(fault) if turn % 2 else fault) for turn in range(self._rng.randint(2, 5))]
+        )
         yield burst(self._change())
 
     def late(self) -> Iterator[CheckStep]:
-        lags = [self._do(_fault("lag", node, self._rng.choice(_LATE_S))) for node in {self._node(), self._node()}]
+        lags = [self._record(_fault("lag", node, self._rng.choice(_LATE_S))) for node in {self._node(), self._node()}]
         yield burst(*lags, self._change())
-        yield self._spread([self._change() for _ in range(self._rng.randint(1, 3))])
-        yield burst(*(self._do(undoing(lag)) for lag in lags), self._change())
+        yield self._with_gaps([self._change() for _ in range(self._rng.randint(1, 3))])
+        yield burst(*(self._record(undoing(lag)) for lag in lags), self._change())
 
     def duplicates(self) -> Iterator[CheckStep]:
         fault = self._change()
@@ -139,11 +143,11 @@ class _Walk:
         yield from self._one_step_or_two(fault, _fault("duplicate", witness))
 
     def lost_channels(self) -> Iterator[CheckStep]:
-        lost = self._do(_fault("disconnect", self._node()))
+        lost = self._record(_fault("disconnect", self._node()))
         yield burst(lost)
         for _ in range(self._rng.randint(0, 2)):
             yield burst(self._change())
-        yield burst(self._do(undoing(lost)))
+        yield burst(self._record(undoing(lost)))
 
     def restarts(self) -> Iterator[CheckStep]:
         yield burst(self._change())
@@ -153,19 +157,20 @@ class _Walk:
     def _one_step_or_two(self, first: Fault, second: Fault) -> list[CheckStep]:
         return [burst(first, second)] if self._rng.random() < 0.5 else [burst(first), burst(second)]
 
-    def _spread(self, faults: list[Fault]) -> CheckStep:
+    def _with_gaps(self, faults: list[Fault]) -> CheckStep:
         return tuple(TimedFault(fault, self._rng.choice(_GAPS_S) if rank else 0.0) for rank, fault in enumerate(faults))
 
-    def _do(self, fault: Fault) -> Fault:
+    def _record(self, fault: Fault) -> Fault:
         self._active = self._active.after(fault)
         return fault
 
     def _change(self) -> Fault:
+        """A new fault or a repair. The more is broken, the likelier a repair."""
         broken = [fault for fault in self._active.faults if fault.kind in ("fail", "cut")]
         if self._rng.random() < len(broken) / min(8, self._ring.nodes):
-            return self._do(undoing(self._rng.choice(broken)))
+            return self._record(undoing(self._rng.choice(broken)))
         fault = self._breakage()
-        return self._do(undoing(fault) if fault in broken else fault)
+        return self._record(undoing(fault) if fault in broken else fault)
 
     def _breakage(self) -> Fault:
         node = self._node()
@@ -175,18 +180,19 @@ class _Walk:
         return Fault(0.0, "cut", fibre=fibre(node, other))
 
     def _node(self) -> int:
+        """Usually one within reach of the last."""
         reach = self._ring.k + 1 if self._rng.random() < 0.7 else self._ring.nodes
         self._near = (self._near + self._rng.randint(-reach, reach)) % self._ring.nodes
         return self._near
 
 
-_MOVES: dict[str, Callable[[_Walk], Iterable[CheckStep]]] = {
-    "faults and repairs": _Walk.repairs,
-    "bursts": _Walk.bursts,
-    "faults in mid-rewire": _Walk.mid_rewire,
-    "flapping": _Walk.flapping,
-    "late port events": _Walk.late,
-    "duplicate port events": _Walk.duplicates,
-    "lost channels": _Walk.lost_channels,
-    "restarts": _Walk.restarts,
+_MOVES: dict[str, Callable[[_RandomWalk], Iterable[CheckStep]]] = {
+    "faults and repairs": _RandomWalk.repairs,
+    "bursts": _RandomWalk.bursts,
+    "faults in mid-rewire": _RandomWalk.mid_rewire,
+    "flapping": _RandomWalk.flapping,
+    "late port events": _RandomWalk.late,
+    "duplicate port events": _RandomWalk.duplicates,
+    "lost channels": _RandomWalk.lost_channels,
+    "restarts": _RandomWalk.restarts,
 }

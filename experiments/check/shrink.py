@@ -1,7 +1,13 @@
-"""Cut a failing sequence down until no event can be left out, or made simpler, and it still fails the same way."""
+"""Cut a failing sequence down until no event can be left out, or made simpler, and it still fails the same way.
+
+This is delta debugging. It tries lighter versions of the best sequence so far, takes the first that still fails, and
+starts again from that one. The weight falls each time, so it ends. Every attempt restarts the controller, so the order
+of the candidates matters more than their number, and none is tried twice.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 from hbdlab.experiments.check.script import ActiveFaults, CheckStep, burst, tidied
 
@@ -32,10 +38,20 @@ def shrink(
             return best, True
 
 
-def _weight(steps: Sequence[CheckStep]) -> tuple[int, int, int]:
-    """Events, then those that share a step with another, then those that are timed."""
-    timed = sum(bool(event.gap_s or event.mid_rewire) for step in steps for event in step)
-    return len(_places(steps)), sum(len(step) - 1 for step in steps if step), timed
+class _Weight(NamedTuple):
+    """How hard a sequence is to understand. Weights compare field by field."""
+
+    events: int
+    sharing_a_step: int
+    timed: int
+
+
+def _weight(steps: Sequence[CheckStep]) -> _Weight:
+    return _Weight(
+        events=len(_places(steps)),
+        sharing_a_step=sum(len(step) - 1 for step in steps if step),
+        timed=sum(bool(event.gap_s or event.mid_rewire) for step in steps for event in step),
+    )
 
 
 def _places(steps: Sequence[CheckStep]) -> list[tuple[int, int]]:
@@ -52,10 +68,22 @@ def _only(steps: Sequence[CheckStep], places: Sequence[tuple[int, int]]) -> list
 
 def _candidates(steps: list[CheckStep]) -> Iterator[list[CheckStep]]:
     """The likeliest and shortest first, because each costs a start of the controller."""
+    yield from _without_history(steps)
+    yield from _with_fewer_events(steps)
+    yield from _with_simpler_bursts(steps)
+
+
+def _without_history(steps: list[CheckStep]) -> Iterator[list[CheckStep]]:
+    """Most bugs need only the last few steps, and what was broken when they began."""
     tail = 1
-    while tail < len(steps):  # most bugs need only what is broken now, and the last few steps
-        yield [*map(burst, ActiveFaults().after_steps(steps[:-tail]).faults), *steps[-tail:]]
+    while tail < len(steps):
+        broken = ActiveFaults().after_steps(steps[:-tail]).faults
+        yield [*map(burst, broken), *steps[-tail:]]
         tail *= 2
+
+
+def _with_fewer_events(steps: list[CheckStep]) -> Iterator[list[CheckStep]]:
+    """Every subset of a few events. Then without each half, each quarter, and so on down to each event."""
     places = _places(steps)
     if len(places) <= _FEW:
         for count in range(1, len(places)):
@@ -65,6 +93,10 @@ def _candidates(steps: list[CheckStep]) -> Iterator[list[CheckStep]]:
         for start in range(0, len(places), chunk):
             yield _only(steps, places[:start] + places[start + chunk :])
         chunk //= 2
+
+
+def _with_simpler_bursts(steps: list[CheckStep]) -> Iterator[list[CheckStep]]:
+    """Each step split in two, or stripped of its timing. A failure that survives this is not a race."""
     for index, step in enumerate(steps):
         before, after = steps[:index], steps[index + 1 :]
         for rank in range(1, len(step)):

@@ -1,6 +1,7 @@
 """Play steps against a running controller, and judge each one."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -37,6 +38,8 @@ class Failure:
 
 @dataclass
 class Totals:
+    """What all the trials of one controller add up to."""
+
     events: int = 0
     steps: int = 0
     disturbed: int = 0
@@ -55,16 +58,17 @@ class Trial:
         options: Options,
         totals: Totals,
         report_progress: Callable[[], None],
-        haste_s: float | None = None,
+        short_deadline_s: float | None = None,
     ) -> None:
-        """``haste_s`` is a shorter deadline, for the steps that neither start the controller nor only watch it."""
-        self._haste_s = haste_s or options.deadline_s
+        """``short_deadline_s`` is for the steps that neither start the controller nor only watch it."""
+        self._short_deadline_s = short_deadline_s or options.deadline_s
         self._rig, self._options, self._totals, self._report_progress = rig, options, totals, report_progress
         self._steps: list[CheckStep] = []
         self._before: Snapshot | None = None
         self._now = Snapshot(rig.cluster, rig.demand, rig.health, {})
         self._judged: tuple[Snapshot, list[Violation]] | None = None
         self._excusing = False
+        """Some switch has no channel, and something has since happened for which it might need rewiring."""
 
     def play(self, steps: Iterable[CheckStep]) -> Failure | None:
         if self._before is None and (failure := self._judge(None)):
@@ -88,6 +92,7 @@ class Trial:
         )
 
     def _judge(self, step: CheckStep | None) -> Failure | None:
+        """Play one step, or with None wait for the controller's start, and judge what is then lit."""
         self._report_progress()
         rig = self._rig
         rig.messages.clear()
@@ -96,7 +101,7 @@ class Trial:
             self._inject(step or ())
             violations = self._await_rest(step)
         except ExperimentError as error:
-            violations = [*self._refusals(), Violation("alive", str(error))][::-1]
+            violations = [Violation("alive", str(error)), *reversed(self._refusals())]
         now = self._snapshot()
         if not violations:
             violations = self._score(step or (), now, {*(rig.changes - changes)})
@@ -119,23 +124,32 @@ class Trial:
         self._excusing = bool(rig.health.disconnected) and (self._excusing or not harmless)
 
     def _await_rest(self, step: CheckStep | None) -> list[Violation]:
-        rig, watching = self._rig, step == ()
-        hasty = step and all(event.fault.kind != "restart" for event in step)
-        deadline_s = self._haste_s if hasty else self._options.deadline_s
+        """Wait until the circuits are right and stay so. If they never are, say why."""
+        rig = self._rig
+        watching = step == ()
+        starting = step is None or any(event.fault.kind == "restart" for event in step)
+        deadline_s = self._options.deadline_s if starting or watching else self._short_deadline_s
         quiet_s = deadline_s / 2 if watching else self._options.quiet_s
-        began, changes = time.monotonic(), rig.changes.copy()
-        rested = rig.settle(quiet_s, deadline_s + quiet_s * watching, lambda: bool(self._refusals()) or self._holds())
+        longest_s = deadline_s + quiet_s if watching else deadline_s
+        began = time.monotonic()
+        changes_before = rig.changes.copy()
+        rested = rig.settle(quiet_s, longest_s, lambda: bool(self._refusals()) or self._holds())
         if refusals := self._refusals():
             return refusals
-        began = max(began, rig.answered_at)
-        if rested:
-            self._totals.slowest_s = max(self._totals.slowest_s, rig.changed_at - began)
-            return []
-        restless = sorted(node for node, count in (rig.changes - changes).items() if count > 1)
-        if restless and time.monotonic() - rig.changed_at < max(quiet_s, deadline_s / 4):
+        if not rested:
+            return self._why_not_at_rest(rig.changes - changes_before, quiet_s, deadline_s)
+        took_s = rig.changed_at - max(began, rig.answered_at)
+        self._totals.slowest_s = max(self._totals.slowest_s, took_s)
+        return []
+
+    def _why_not_at_rest(self, changes: Counter[int], quiet_s: float, deadline_s: float) -> list[Violation]:
+        """The controller keeps rewiring, or it has stopped answering, or it has left the circuits wrong."""
+        restless = sorted(node for node, count in changes.items() if count > 1)
+        changed_lately = time.monotonic() - self._rig.changed_at < max(quiet_s, deadline_s / 4)
+        if restless and changed_lately:
             message = (
                 f"the circuits of {', '.join(map(node_name, restless))} were still changing at the deadline: "
-                f"{(rig.changes - changes).total()} changes, and no {quiet_s * 1e3:g} ms of rest in a right state"
+                f"{changes.total()} changes, and no {quiet_s * 1e3:g} ms of rest in a right state"
             )
             return [Violation("converges", message, tuple(restless))]
         late = Violation("converges", f"the controller had not come to rest at the deadline of {deadline_s:g} s")
@@ -189,7 +203,8 @@ class Trial:
             return []
         if (before.damage, before.groups) == (now.damage, now.groups):
             gone = [group for group in now.groups if not rewired.isdisjoint(group)]
-            needless, what = len(gone), "were rewired, only to be put back as they were"
+            needless = len(gone)
+            what = "were rewired, only to be put back as they were"
         else:
             gone, needless = now.needlessly_disturbed(before.groups)
             what = f"were broken up, though {needless} of them could have stayed with no group lost"

@@ -54,10 +54,13 @@ def explain(result: CheckResult, index: int) -> str:
         found = failure["found_after_events"]
         lines.append(f"What happened (shrunk from {found} events):" if found > failure["events"] else "What happened:")
         numbered = [f"  {number}. {step}" for number, step in enumerate(steps, 1)]
-        lines += ["  ..."] * (len(steps) > _MOST_STEPS) + numbered[-_MOST_STEPS:]
+        if len(steps) > _MOST_STEPS:
+            lines.append("  ...")
+        lines += numbered[-_MOST_STEPS:]
     else:
         lines.append("It fails at the start, before any fault.")
-    lines += [failure["note"]] * bool(failure["note"])
+    if failure["note"]:
+        lines.append(failure["note"])
     lines += ["", "What is wrong:"]
     for violation in result["violations"]:
         if violation["failure"] == index:
@@ -100,7 +103,7 @@ def save(result: dict[str, Any], folder: Path) -> None:
         if re.fullmatch(r"failure(-\d+)?\.yaml", stale.name):
             stale.unlink()
     for index, failure in enumerate(result["failures"]):
-        path = folder / f"failure{f'-{index + 1}' if index else ''}.yaml"
+        path = folder / (f"failure-{index + 1}.yaml" if index else "failure.yaml")
         failure |= {
             "file": str(path),
             "replay": shlex.join(["hbdlab", "run", str(path), *result["controller_options"]]),

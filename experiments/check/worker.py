@@ -1,6 +1,8 @@
 """Each controller is checked in a process of its own, which on Linux lives in a sandbox.
 
-The switches and the controller share the sandbox's loopback interface, and it has no other.
+The switches and the controller share the sandbox's loopback interface, and it has no other. The task goes in on
+standard input, pickled. Pairs of a kind and a value come back: ``progress`` any number of times, and then ``result``,
+``raised`` with an exception, or ``forbidden`` if there can be no sandbox.
 """
 
 import os
@@ -44,14 +46,14 @@ class _NoSandbox(Exception):
 
 def examine_apart(task: CheckTask, progress: CheckProgress) -> dict[str, Any]:
     """The result of one controller's check, whatever the controller does."""
-    began, controller, options = time.monotonic(), task.controller, task.options
+    began = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="hbdlab-check-", ignore_cleanup_errors=True) as scratch:
         try:
             found = _run_sandboxed_if_possible(task, Path(scratch), progress)
         except ExperimentError as error:
-            found = unexamined(options, str(error))
+            found = unexamined(task.options, str(error))
         log = _tail(Path(scratch, "controller.log"))
-    return result_document(controller, options, time.monotonic() - began, found | {"log": log})
+    return result_document(task.controller, task.options, time.monotonic() - began, found | {"log": log})
 
 
 def _run_sandboxed_if_possible(task: CheckTask, folder: Path, progress: CheckProgress) -> dict[str, Any]:
@@ -97,8 +99,10 @@ def _run(task: CheckTask, folder: Path, progress: CheckProgress, mode: str) -> d
                 progress(*value)
             elif kind == "result":
                 return cast(dict[str, Any], value)
+            elif kind == "forbidden":
+                raise _NoSandbox(value)
             else:
-                raise _NoSandbox(value) if kind == "forbidden" else value
+                raise value
     finally:
         watchdog.cancelled.set()
         process.terminate()
@@ -112,7 +116,9 @@ class _Watchdog(threading.Thread):
     def __init__(self, process: subprocess.Popen[bytes], patience_s: float) -> None:
         super().__init__(daemon=True)
         self._process, self._patience_s = process, patience_s
-        self.heard_at, self.fired, self.cancelled = time.monotonic(), False, threading.Event()
+        self.heard_at = time.monotonic()
+        self.fired = False
+        self.cancelled = threading.Event()
         self.start()
 
     def run(self) -> None:
