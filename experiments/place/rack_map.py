@@ -21,9 +21,13 @@ _IDLE, _FAULTY = "0.92", "0.15"
 
 def text_map(placement: Placement) -> str:
     """The first ToRs, as many as a terminal can show."""
-    tree, labels, crossing = placement.cluster.tree, _labels(placement), placement.crossing_nodes()
-    tors, rows = min(tree.tors, _TEXT_TORS), len(tree.nodes_under(0))
-    margin, width = len(node_name(tree.nodes)), max(len(str(tors)), len(str(len(placement.groups)))) + 1
+    tree = placement.cluster.tree
+    labels = _labels(placement)
+    crossing = placement.crossing_nodes()
+    tors = min(tree.tors, _TEXT_TORS)
+    rows = len(tree.nodes_under(0))
+    margin = len(node_name(tree.nodes))
+    width = len(str(max(tors, len(placement.groups)))) + 1
     bands = []
     for first in range(0, tors, _TEXT_BAND):
         stop = min(first + _TEXT_BAND, tors)
@@ -89,8 +93,9 @@ def _draw(axes: Axes, placement: Placement, band: int, pitch: int, rows: int) ->
     image[y, x] = colours
     axes.imshow(image, aspect="auto", interpolation="nearest")
 
-    crossing, labelled = sorted(placement.crossing_nodes()), tree.nodes <= _MOST_LABELS and rows <= 32
-    shift = 0.28 * labelled
+    crossing = sorted(placement.crossing_nodes())
+    labelled = tree.nodes <= _MOST_LABELS and rows <= 32
+    shift = 0.28 if labelled else 0.0  # into the cell's corner, clear of its label
     axes.scatter(x[crossing] + shift, y[crossing] - shift, s=min(25, (200 / band) ** 2), c="#B00020", marker="^", lw=0)
     if labelled:
         axes.hlines(np.arange(rows) + 0.5, -0.5, band - 0.5, color="white")

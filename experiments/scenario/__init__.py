@@ -1,4 +1,13 @@
-"""Scenarios: from a file, a bundled example or a mapping, with ``--set`` applied."""
+"""Scenarios: from a file, a bundled example or a mapping, with ``--set`` applied.
+
+A scenario is all that a user says about a run: the cluster, the job and the faults. It goes through three forms.
+``text`` reads YAML or JSON into plain values, within limits. ``model.Scenario`` checks those, and turns quantities such
+as ``400Gbps`` into numbers. ``to_spec`` then resolves names and defaults, and expands ``faults`` and the ``generated``
+ones into a list, so an engine never sees what was typed.
+
+Every part of the model is a ``section.Section``, which refuses unknown keys. Any mistake becomes one ``InputError``
+that names the key, the cause and the cure. Start with ``load_scenario``, and then ``model``.
+"""
 
 import os
 import re
@@ -32,33 +41,46 @@ def load_scenario(source: str | Path | Mapping[str, Any] | Scenario, settings: I
         if "format" in document and isinstance(document.get("scenario"), dict):  # a result.json
             document = document["scenario"]
     for setting in settings:
-        key, equals, text = setting.partition("=")
-        if not equals or not key.strip():
-            raise InputError(f"--set {setting}: there is no key and value; write it like cluster.k=3")
-        value = next(iter(parse_documents(text, f"--set {key}")), None)
-        steps = re.findall(r"[^.\[\]\s]+", key)
-        document = _with(document, steps, _from_here(value, steps), key)
+        document = _with_setting(document, setting)
     return validated(Scenario, document, folder)
 
 
-def _from_here(value: Any, steps: list[Any]) -> Any:
+def _with_setting(document: Any, setting: str) -> Any:
+    key, equals, text = setting.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"--set {setting}: there is no key and value; write it like cluster.k=3")
+    value = next(iter(parse_documents(text, f"--set {key}")), None)
+    steps = re.findall(r"[^.\[\]\s]+", key)  # faults[0].at is faults, 0, at
+    return _with_value(document, steps, _with_absolute_paths(value, steps), key)
+
+
+def _with_absolute_paths(value: Any, steps: list[Any]) -> Any:
     """A file that is named on the command line lies where the user stands, not beside the scenario."""
     if isinstance(value, dict):
-        return {key: _from_here(item, [*steps, key]) for key, item in value.items()}
+        return {key: _with_absolute_paths(item, [*steps, key]) for key, item in value.items()}
     if isinstance(value, list):
-        return [_from_here(item, steps) for item in value]
-    if isinstance(value, str) and steps[-1:] in (["policies"], ["apply"]) and os.path.isdir(value):
+        return [_with_absolute_paths(item, steps) for item in value]
+    if not isinstance(value, str):
+        return value
+    if steps[-1:] in (["policies"], ["apply"]) and os.path.isdir(value):
         return str(Path(value).resolve())
-    match = re.fullmatch(r"(.{1,200}\.\w+)(:\w+)?", value) if isinstance(value, str) else None
-    return f"{Path(match[1]).resolve()}{match[2] or ''}" if match and (match[2] or Path(match[1]).is_file()) else value
+    match = re.fullmatch(r"(.{1,200}\.\w+)(:\w+)?", value)  # a file, or a plug-in such as my.py:function
+    if not match:
+        return value
+    file, function = match.groups(default="")
+    return f"{Path(file).resolve()}{function}" if function or Path(file).is_file() else value
 
 
-def _with(section: Any, path: list[str], value: Any, key: str) -> Any:
+def _with_value(section: Any, path: list[str], value: Any, key: str) -> Any:
+    """A copy of ``section`` that has ``value`` at ``path``. Missing sections on the way are made."""
     if not path:
         return value
     head, *rest = path
     if isinstance(section, list) and head.isdecimal() and int(head) < len(section):
-        return [_with(item, rest, value, key) if index == int(head) else item for index, item in enumerate(section)]
+        return [
+            _with_value(item, rest, value, key) if index == int(head) else item for index, item in enumerate(section)
+        ]
     if section is None or isinstance(section, dict):
-        return (section or {}) | {head: _with((section or {}).get(head), rest, value, key)}
+        keys = section or {}
+        return keys | {head: _with_value(keys.get(head), rest, value, key)}
     raise InputError(f"--set {key}: there is no {head!r} to set at that place; check the key")

@@ -64,7 +64,8 @@ class FaultEntry(Section):
         kind = next(kind for kind in _KINDS if getattr(self, kind) is not None)
         if kind == "restart":
             return Fault(self.at, kind)
-        given, value = getattr(self, kind), self.to or self.by or 0.0
+        given = getattr(self, kind)
+        value = self.to or self.by or 0.0
         names = [given] if isinstance(given, str) else list(dict.fromkeys(given))
         with at_key(kind):
             of_the_tree = [name for name in names if name.startswith(("tor", "agg", "core"))]

@@ -40,19 +40,23 @@ class RandomFaults(Section):
         # Only random() is promised to give the same numbers in every version of Python.
         draw = random.Random(f"faults {seed}").random
         working = [_parts(cluster, part) for part in dict.fromkeys(self.parts)]
+        # A heap of each repair's time, a number that breaks ties, the part, and the pool that it goes back to.
         repairs: list[tuple[float, int, Any, list[Any]]] = []
         faults: list[Fault] = []
         for at in sorted(self.start + self.over * draw() for _ in range(self.count)):
             while repairs and repairs[0][0] <= at:
                 _, _, part, pool = heapq.heappop(repairs)
                 pool.append(part)
-            if not (pools := [pool for pool in working if pool]):
+            pools = [pool for pool in working if pool]
+            if not pools:
                 cure = "use fewer faults, or " + ("a shorter repair_after" if self.repair_after else "add repair_after")
                 raise KeyedError("count", f"nothing is left to break {at:.3g} s into the run; {cure}")
             pool = pools[int(draw() * len(pools))]
             index = int(draw() * len(pool))
             pool[index], pool[-1] = pool[-1], pool[index]
-            faults.append(fault := _breaking(part := pool.pop(), at))
+            part = pool.pop()
+            fault = _breaking(part, at)
+            faults.append(fault)
             if self.repair_after:
                 back = at - self.repair_after * math.log(1 - draw())
                 faults.append(replace(fault, at_s=back, kind="repair" if fault.kind == "fail" else "mend"))

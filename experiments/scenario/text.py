@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import yaml
 
@@ -46,18 +46,24 @@ def parse_documents(text: str, source: str) -> list[Any]:
         events = yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         return [document for document in _ValueBuilder(events, source).documents() if document is not None]
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line if error.problem_mark else 0
-        if "nesting depth" in str(error.problem):  # the parser's own limit, met while it looked ahead
-            raise InputError(f"{source}, line {line + 1}: {_TOO_DEEP}") from None
-        lines = text.split("\n")[: line + 1]
-        for number, typed in enumerate(lines, 1):
-            if stray := re.match(r"\s*(```|//)", typed):
-                raise InputError(f"{source}, line {number}: {stray[1]} is not YAML or JSON; remove the line") from None
-        if re.match(r" *\t", lines[-1]):
-            raise InputError(f"{source}, line {line + 1}: YAML cannot be indented with tabs; use spaces") from None
-        raise InputError(f"{source}, line {line + 1}: {error.problem}; check the indents and brackets") from None
+        line, problem = _explain(error, text)
+        raise InputError(f"{source}, line {line}: {problem}") from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise InputError(f"{source}: {str(error).splitlines()[0]}; save it as plain UTF-8 text") from None
+
+
+def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
+    """The number of the line to blame, and what is wrong with it. The parser often stops well after the cause."""
+    stopped_at = error.problem_mark.line + 1 if error.problem_mark else 1
+    if "nesting depth" in str(error.problem):  # the parser's own limit, met while it looked ahead
+        return stopped_at, _TOO_DEEP
+    lines = text.split("\n")[:stopped_at]
+    for number, line in enumerate(lines, 1):
+        if stray := re.match(r"\s*(```|//)", line):
+            return number, f"{stray[1]} is not YAML or JSON; remove the line"
+    if re.match(r" *\t", lines[-1]):
+        return stopped_at, "YAML cannot be indented with tabs; use spaces"
+    return stopped_at, f"{error.problem}; check the indents and brackets"
 
 
 def _plain(word: str) -> Any:
@@ -70,12 +76,20 @@ def _plain(word: str) -> Any:
     return word
 
 
+class _Anchored(NamedTuple):
+    """A value that aliases may repeat, with what each repeat counts towards the limits."""
+
+    value: Any
+    values: int
+    height: int
+
+
 class _ValueBuilder:
     def __init__(self, events: Iterator[Any], source: str) -> None:
         self._events, self._source = events, source
         self._values = 0
         self._deepest = 0
-        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._anchors: dict[str, _Anchored] = {}
 
     def documents(self) -> Iterator[Any]:
         for event in self._events:
@@ -97,12 +111,14 @@ class _ValueBuilder:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 self._refuse(event, f"*{event.anchor} has no finished anchor before it; quote it if it is text")
-            value, size, height = self._anchors[event.anchor]
-            self._count(event, size, depth + height)
-            return value
+            anchored = self._anchors[event.anchor]
+            self._count(event, anchored.values, depth + anchored.height)
+            return anchored.value
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             self._refuse(event, f"tags such as {event.tag} are not read; remove it")
-        before, deepest_before, self._deepest = self._values, self._deepest, 0
+        values_before = self._values
+        deepest_before = self._deepest
+        self._deepest = 0  # to measure this value alone
         self._count(event, 1, depth)
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else _plain(event.value)
@@ -111,7 +127,7 @@ class _ValueBuilder:
         else:
             value = self._mapping(depth + 1)
         if event.anchor:
-            self._anchors[event.anchor] = value, self._values - before, self._deepest - depth
+            self._anchors[event.anchor] = _Anchored(value, self._values - values_before, self._deepest - depth)
         self._deepest = max(self._deepest, deepest_before)
         return value
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
+from hbdlab.core.arrays import Floats
 from hbdlab.core.confidence import estimate
 from hbdlab.core.plotting import plain
 from hbdlab.experiments.studies.architectures import choose
@@ -53,15 +54,9 @@ def cost_study(
     for ratio in sorted({*_SWEEP, *fault_ratios}):
         healthy, usable = comparison.count(comparison.random_states(ratio, samples, seed))
         waste = dict(zip(rules, (healthy - usable) / comparison.gpus, strict=True))
-        baseline = bills[_BASELINE].usd_per_gpu + gpu_usd * waste[_BASELINE]
+        baseline_usd = bills[_BASELINE].usd_per_gpu + gpu_usd * waste[_BASELINE]
         for name in chosen:
-            row = priced[name, ratio] = estimate(waste[name], within=(0, 1)).cells("waste_ratio")
-            row |= estimate(gpu_usd * waste[name], within=(0, gpu_usd)).cells("waste_usd_per_gpu")
-            if bill := bills.get(name.lower()):
-                total = bill.usd_per_gpu + gpu_usd * waste[name]
-                row |= estimate(total).cells("total_usd_per_gpu")
-                # Paired with the baseline sample by sample, which takes out the luck of the draw.
-                row |= estimate(total - baseline).cells("extra_usd_per_gpu")
+            priced[name, ratio] = _price_waste(waste[name], bills.get(name.lower()), gpu_usd, baseline_usd)
     sweep = [{"architecture": name, "fault_ratio": x} | priced[name, x] for name in chosen for x in _SWEEP]
     blank = dict.fromkeys(key for row in priced.values() for key in row)
     rows = [
@@ -97,6 +92,18 @@ def cost_study(
     )
 
 
+def _price_waste(waste: Floats, bill: Bill | None, gpu_usd: float, baseline_usd: Floats) -> Row:
+    """One architecture's figures at one fault ratio. Both arrays have a value for each sample."""
+    row = estimate(waste, within=(0, 1)).cells("waste_ratio")
+    row |= estimate(gpu_usd * waste, within=(0, gpu_usd)).cells("waste_usd_per_gpu")
+    if bill:
+        total_usd = bill.usd_per_gpu + gpu_usd * waste
+        row |= estimate(total_usd).cells("total_usd_per_gpu")
+        # Paired with the baseline sample by sample, which takes out the luck of the draw.
+        row |= estimate(total_usd - baseline_usd).cells("extra_usd_per_gpu")
+    return row
+
+
 def _prices(bill: Bill | None) -> Row:
     return {
         "usd_per_gpu": bill and bill.usd_per_gpu,
@@ -114,7 +121,8 @@ def _break_even(sweep: Sequence[Row]) -> Row:
     }
     extra = [row.get("extra_usd_per_gpu") or 0.0 for row in sweep]
     dearer = [step for step in range(1, len(extra)) if extra[step - 1] < 0 <= extra[step]]
-    cells |= dict.fromkeys(list(cells)[1:]) if None in cells.values() else {}
+    if None in cells.values():  # half an interval would mislead
+        cells["break_even_fault_ratio_low"] = cells["break_even_fault_ratio_high"] = None
     return cells | {"pays_until_fault_ratio": _crossing(extra, dearer[0]) if dearer else None}
 
 

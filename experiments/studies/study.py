@@ -34,10 +34,9 @@ class Column:
         value, low, high = (row.get(key + suffix) for suffix in ("", "_low", "_high"))
         if value is None:
             return "-"
-        interval = (
-            "" if low is None or high is None or low == high else f" ±{max(value - low, high - value):{self.format}}"
-        )
-        return f"{value:{self.format}}{interval}"
+        if low is None or high is None or low == high:
+            return f"{value:{self.format}}"
+        return f"{value:{self.format}} ±{max(value - low, high - value):{self.format}}"
 
 
 @dataclass(frozen=True)

@@ -64,8 +64,33 @@ class StepEstimate:
 
 
 def training_step(model: Transformer, plan: ParallelPlan, hardware: Hardware) -> StepEstimate:
-    tokens = plan.micro_batch * model.sequence
     micro_batches = -(-model.global_batch // (plan.dp * plan.micro_batch))
+    each = _micro_batch_seconds(model, plan, hardware)
+    micro_batch_s = sum(each.values())
+    seconds = {name: micro_batches * time for name, time in each.items()}
+
+    # Interleaving shortens the bubble only while there are enough micro-batches to fill the pipeline.
+    slots = max(micro_batches * plan.interleave + plan.pp, plan.pp * plan.interleave + micro_batches) - 1
+    seconds["bubble"] = (slots / plan.interleave - micro_batches) * micro_batch_s
+
+    weights = _weights(model, plan)
+    dp_s = sum(
+        hardware.dcn_s((_GRADIENT_BYTES + _VALUE_BYTES) * count * (ranks - 1) / ranks, 2 * (ranks - 1))
+        for count, ranks in weights
+    )
+    # Gathering weights hides behind the first forward pass, and scattering gradients behind the last backward pass.
+    seconds["dp"] = max(0.0, dp_s - micro_batch_s)
+
+    state_bytes = sum(count * (_VALUE_BYTES + _GRADIENT_BYTES + _OPTIMISER_BYTES / ranks) for count, ranks in weights)
+    memory_bytes = state_bytes + _activation_bytes(model, plan, micro_batches)
+    gpus = plan.tp * plan.pp * plan.dp
+    ideal_s = model.flops_per_token * model.global_batch * model.sequence / (gpus * hardware.flops)
+    return StepEstimate(plan, seconds, memory_bytes, mfu=ideal_s / sum(seconds.values()))
+
+
+def _micro_batch_seconds(model: Transformer, plan: ParallelPlan, hardware: Hardware) -> dict[str, float]:
+    """Where the slowest stage's time goes, forward and backward, for one micro-batch."""
+    tokens = plan.micro_batch * model.sequence
     activation = _VALUE_BYTES * tokens * model.hidden
     layer_s = _layer_compute_s(model, plan, hardware)
     head_s = 3 * hardware.matmul_s(tokens, model.hidden, model.vocabulary / plan.tp)
@@ -76,31 +101,13 @@ def training_step(model: Transformer, plan: ParallelPlan, hardware: Hardware) ->
     # With EP, a token's copies reach their experts apart, so TP gathers each copy.
     gathers = 2 + (model.moe_share * (model.top_k - 1) if plan.ep > 1 else 0)
     all_reduce_s = hardware.hbd_s(2 * activation * (plan.tp - 1) / plan.tp, 2 * (plan.tp - 1))
-    each = {
+    all_to_all_s = _all_to_all_s(model.top_k * activation / plan.tp, plan, hardware)
+    return {
         "compute": layers * layer_s + head_s,
         "tp": layers * passes * gathers * all_reduce_s,
-        "ep": layers * passes * 2 * model.moe_share * _all_to_all_s(model.top_k * activation / plan.tp, plan, hardware),
+        "ep": layers * passes * 2 * model.moe_share * all_to_all_s,
         "pp": 2 * plan.interleave * hardware.dcn_s(activation / plan.tp, 1) if plan.pp > 1 else 0.0,
     }
-    micro_batch_s = sum(each.values())
-    # Interleaving shortens the bubble only while there are enough micro-batches to fill the pipeline.
-    slots = max(micro_batches * plan.interleave + plan.pp, plan.pp * plan.interleave + micro_batches) - 1
-    weights = _weights(model, plan)
-    dp_s = sum(
-        hardware.dcn_s((_GRADIENT_BYTES + _VALUE_BYTES) * count * (ranks - 1) / ranks, 2 * (ranks - 1))
-        for count, ranks in weights
-    )
-    seconds = {name: micro_batches * time for name, time in each.items()}
-    seconds["bubble"] = (slots / plan.interleave - micro_batches) * micro_batch_s
-    # Gathering weights hides behind the first forward pass, and scattering gradients behind the last backward pass.
-    seconds["dp"] = max(0.0, dp_s - micro_batch_s)
-    state = sum(count * (_VALUE_BYTES + _GRADIENT_BYTES + _OPTIMISER_BYTES / ranks) for count, ranks in weights)
-    ideal_s = (
-        model.flops_per_token * model.global_batch * model.sequence / (plan.tp * plan.pp * plan.dp * hardware.flops)
-    )
-    return StepEstimate(
-        plan, seconds, state + _activation_bytes(model, plan, micro_batches), ideal_s / sum(seconds.values())
-    )
 
 
 def _kv_width(model: Transformer, plan: ParallelPlan) -> float:
@@ -116,7 +123,8 @@ def _layer_compute_s(model: Transformer, plan: ParallelPlan, hardware: Hardware)
         return model.ffn_matrices * hardware.matmul_s(rows, hidden, model.ffn / plan.tp)
 
     # Without EP every GPU holds a slice of every expert, so uneven routing costs nothing.
-    load, local_experts = (1 + model.imbalance if plan.ep > 1 else 1), model.experts / plan.ep
+    load = 1 + model.imbalance if plan.ep > 1 else 1
+    local_experts = model.experts / plan.ep
     matmuls_s = (
         hardware.matmul_s(tokens, hidden, width + 2 * _kv_width(model, plan))
         + hardware.matmul_s(tokens, width, hidden)

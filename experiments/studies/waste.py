@@ -128,6 +128,7 @@ def waste_against_faults(comparison: Comparison, fault_ratios: Sequence[float], 
         healthy, usable = comparison.count(comparison.random_states(ratio, samples, seed))
         waste = (healthy - usable) / comparison.gpus
         short = comparison.short_of_job(usable).sum(axis=1).tolist()
+        # When no node fails, or all do, every sample is the same, and the share is exact.
         waiting = [proportion(count, samples) if 0 < ratio < 1 else estimate([count / samples] * 2) for count in short]
         rows += comparison.rows("random", ratio, waste, waiting, usable)
     return Study(
@@ -145,12 +146,14 @@ def waste_over_trace(comparison: Comparison, layout: Layout, samples: int, seed:
     """Replay a trace on ``samples`` random layouts. Every mean is weighted by time."""
     trace = layout.trace
     bins = np.linspace(0, trace.days, _TIME_BINS + 1)
+    # Each has an entry for each layout. All but the first hold a value for each case, and ``binned`` for each bin too.
     faulty, binned, waiting, largest = [], [], [], []
     thinned = False
     for rng in np.random.default_rng(seed).spawn(samples if layout.is_random else 1):
         outages = layout.outages(rng)
         if 2 * len(outages) > max(_INSTANTS, _EXACT_CELLS / comparison.nodes):
-            outages, thinned = _on_a_grid(outages, trace.days), True
+            outages = _on_a_grid(outages, trace.days)
+            thinned = True
         timeline = Timeline(outages, trace.days)
         healthy, usable = comparison.count(timeline.states(comparison.nodes, comparison.gpus_per_node))
         faulty.append(np.average(timeline.faulty_nodes(), weights=timeline.lengths) / comparison.nodes)
@@ -178,7 +181,7 @@ def waste_over_trace(comparison: Comparison, layout: Layout, samples: int, seed:
         (*_COLUMNS[:6], Column("waiting_days", "days", ".1f"), *_COLUMNS[6:]),
         lambda: plot_over_time(series),
         comparison.settings() | settings | {"samples": len(faulty), "seed": seed},
-        [*layout.notes(), *[_THINNED] * thinned, *comparison.notes()],
+        [*layout.notes(), *([_THINNED] if thinned else []), *comparison.notes()],
         {"waste-over-time": series},
     )
 

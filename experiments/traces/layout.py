@@ -93,9 +93,13 @@ class Layout:
 
     def outages(self, rng: np.random.Generator) -> list[Outage]:
         """One random layout's outages, in order. Those of one node are merged where they overlap or touch."""
-        size, days, named = self.nodes_per_server, self.trace.days, self._named
+        size = self.nodes_per_server
+        days = self.trace.days
+        named = self._named
         others = sorted({fault.server for fault in self.trace.faults} - named.keys())
-        places, servers = -(-self.nodes // size), self.servers
+        places = -(-self.nodes // size)
+        servers = self.servers
+        # A ring larger than the fleet is filled with further copies of it, each shifted in time.
         copies = 1 if named else -(-places // servers)
         # Drawn from more places than the ring has, so a ring smaller than the fleet gets a fair sample of it.
         free = np.setdiff1d(np.arange(max(places, copies * servers)), list(named.values()))

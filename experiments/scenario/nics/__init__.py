@@ -1,4 +1,10 @@
-"""The type of a scenario's ``nics`` key. Its code is imported only for a scenario that has it."""
+"""A scenario's ``nics`` key: the nodes' network cards, and the SR-IOV policies that are applied to them.
+
+Users bring the Kubernetes manifests that they already keep. ``manifests`` reads those, ``nodes`` describes the cards
+and labels that they select, and ``words`` parses what both have in common. Start with ``section``, which joins them.
+
+This module gives only the key's type, so that the rest is imported only for a scenario that has the key.
+"""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
