@@ -31,7 +31,7 @@ STARTUP_WAIT_S = 0.1
 LONG_STARTUP_WAIT_S = 1.5
 """The same, when the missing ones may hide part of a group. Open vSwitch redials once a second."""
 
-Planner = Callable[[Sequence[Group], Damage, Stuck], Iterable[Group]]
+PlanFunction = Callable[[Sequence[Group], Damage, Stuck], Iterable[Group]]
 Changes = dict[int, int | None]
 """For each input port that changes, its new output port; None darkens it."""
 
@@ -39,7 +39,7 @@ Changes = dict[int, int | None]
 class ControlPlane:
     """Tell it the news with ``connect``, ``disconnect``, ``port`` and ``alive``, and then call ``step``."""
 
-    def __init__(self, cluster: Cluster, demand: Demand, planner: Planner) -> None:
+    def __init__(self, cluster: Cluster, demand: Demand, planner: PlanFunction) -> None:
         self.started = False
         self.groups: set[Group] = set()
         """The latest plan."""

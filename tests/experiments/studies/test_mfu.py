@@ -78,6 +78,7 @@ def test_a_model_file_is_read(tmp_path):
         (SMALL.replace("16", "24"), "heads: 24 does not divide"),
         (SMALL + "top_k: 2", "more than experts"),
         (SMALL + "imbalance: 20", "imbalance.*25%"),
+        (SMALL + "gated: maybe", "gated: maybe is not allowed; use true or false"),
         ("- 1", "keys and values"),
     ],
 )
