@@ -23,7 +23,7 @@ from typing import Any, NoReturn
 
 from hbdlab.controllers.frameworks.aliases import listen, load_framework, serve_from
 from hbdlab.controllers.frameworks.failures import answer_stack_requests, fail, make_errors_fatal
-from hbdlab.controllers.frameworks.green_threads import take_turn
+from hbdlab.controllers.frameworks.green_threads import hold_green_threads
 
 _OPENFLOW_1_3 = 4
 _BUILTIN = "hbdlab.controllers.openflow.app"
@@ -51,7 +51,7 @@ def main(framework: str, app: str | None = None) -> NoReturn:
         module = sys.modules[_BUILTIN] if app is None else _import(Path(app))
     except BaseException as error:
         fail(f"failed to import{_import_hint(error, framework)}", error)
-    take_turn()
+    hold_green_threads()
     try:
         _run(framework, module, _app_class(module))
     except BaseException as error:
@@ -84,8 +84,10 @@ def _import(path: Path) -> ModuleType:
 
 
 def _import_hint(error: BaseException, framework: str) -> str:
-    missing = error.name or "" if isinstance(error, ImportError) else ""
-    if framework != "ryu" and missing.partition(".")[0] in ("ryu", "os_ken"):
+    if framework == "ryu" or not isinstance(error, ImportError):
+        return ""
+    package = (error.name or "").partition(".")[0]
+    if package in ("ryu", "os_ken"):
         return "; os-ken lacks some of Ryu, such as its REST server, so try --framework ryu"
     return ""
 
@@ -117,6 +119,7 @@ def _run(framework: str, module: ModuleType, app: Any) -> None:
     wsgi = importlib.import_module("ryu.app.wsgi") if framework == "ryu" else None
     cfg.CONF(args=["--wsapi-host", "127.0.0.1"] if wsgi else [], default_config_files=[], default_config_dirs=[])
     manager = AppManager.get_instance()
+    # The manager would take the module's first app class, which may be only a base of the one that is meant.
     load_app = manager.load_app
     manager.load_app = lambda name: app if name == module.__name__ else load_app(name)
     manager.load_apps([module.__name__, ofp_handler.__name__])

@@ -21,14 +21,14 @@ from os_ken.ofproto import ofproto_parser
 from hbdlab.controllers.frameworks.green_threads import waiting
 
 _HEADER = struct.Struct("!BBHI")
-_MOST_SWEEPS = 8
+_MOST_POLLS = 8
 """A flood of messages must not put off the answer to the first of them for ever."""
 
 Shortcuts = Mapping[int, Callable[[Any, bytes], None]]
 """By type of message, a function that takes the datapath and the bytes, in place of os-ken's parser and events."""
 
 
-class Channel(Datapath):
+class DirectDatapath(Datapath):
     """A datapath that writes at once, from the thread that sends."""
 
     def __init__(self, connection: socket.socket, address: tuple[str, int], shortcuts: Shortcuts) -> None:
@@ -54,7 +54,8 @@ class Channel(Datapath):
             arrived = self.socket.recv(1 << 16)
         except OSError:
             return False
-        data, at = self._unread + arrived, 0
+        data = self._unread + arrived
+        at = 0
         while len(data) - at >= _HEADER.size:
             version, kind, length, xid = _HEADER.unpack_from(data, at)
             if length < _HEADER.size:
@@ -86,16 +87,19 @@ def serve(listener: socket.socket) -> None:
         with waiting():
             ready = selector.select()
         closed = []
-        for _ in range(_MOST_SWEEPS):
+        # Read all that has come before the app plans, so that one plan answers a whole burst.
+        for _ in range(_MOST_POLLS):
             for key, _ in ready:
-                if (channel := key.data) is None:
+                datapath = key.data
+                if key.fileobj is listener:
                     _accept(listener, selector, shortcuts)
-                elif not channel.receive():
-                    selector.unregister(channel.socket)
-                    channel.is_active = False
-                    channel.set_state(DEAD_DISPATCHER)
-                    closed.append(channel.socket)
-            if not (ready := selector.select(0)):
+                elif not datapath.receive():
+                    selector.unregister(datapath.socket)
+                    datapath.is_active = False
+                    datapath.set_state(DEAD_DISPATCHER)
+                    closed.append(datapath.socket)
+            ready = selector.select(0)
+            if not ready:
                 break
         if inline:
             inline.flush()
@@ -105,6 +109,6 @@ def serve(listener: socket.socket) -> None:
 
 def _accept(listener: socket.socket, selector: selectors.BaseSelector, shortcuts: Shortcuts) -> None:
     with contextlib.suppress(ConnectionError):
-        channel = Channel(*listener.accept(), shortcuts)
-        selector.register(channel.socket, selectors.EVENT_READ, channel)
-        channel.send_msg(channel.ofproto_parser.OFPHello(channel))
+        datapath = DirectDatapath(*listener.accept(), shortcuts)
+        selector.register(datapath.socket, selectors.EVENT_READ, datapath)
+        datapath.send_msg(datapath.ofproto_parser.OFPHello(datapath))

@@ -1,4 +1,14 @@
-"""Check any controller against switches in memory: search for a bug, shrink it, and explain it."""
+"""Check any controller against switches in memory: search for a bug, shrink it, and explain it.
+
+The controller runs unchanged, as a process, and speaks real OpenFlow. A *step* is a burst of faults (``script``), and a
+*stage* is a list of steps that begins and ends with whole hardware (``search``, ``plans``). A ``trial`` plays each
+step, waits for the circuits to come to rest, and judges them by the ``invariants``. These read only the switches, and
+``packing`` counts the groups that fit in its own way, so a bug in the built-in controller cannot hide itself.
+
+The first failure of each invariant is cut down to a few faults (``shrink``), and told as text, a drawing and a scenario
+that replays it (``findings``, ``verdict``). Start with ``examination``, which drives all this. ``worker`` gives it a
+sandboxed process, and ``grading`` does so for a folder of ``submissions``.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -41,11 +51,11 @@ def check(
     even start, gives ``passed: False`` and raises nothing. Files are written only if ``out`` names a folder.
     """
     from hbdlab.core.files import output_folder
-    from hbdlab.experiments.check.examination import make_plans
     from hbdlab.experiments.check.grading import grade
+    from hbdlab.experiments.check.plans import make_plans
     from hbdlab.experiments.check.submissions import find_submissions
     from hbdlab.experiments.check.verdict import save
-    from hbdlab.experiments.check.worker import Task, examine_apart
+    from hbdlab.experiments.check.worker import CheckTask, examine_apart
     from hbdlab.experiments.run.engines import controller_spec
     from hbdlab.experiments.scenario import load_scenario
 
@@ -61,7 +71,7 @@ def check(
     if many and controller_command:
         raise InputError(f"{app} is a folder of apps, so --controller-command has no use; leave one out")
     controller = controller_spec(None if many else app, framework, controller_command)
-    task = Task(
+    task = CheckTask(
         controller,
         make_plans(None if scenario is None else load_scenario(scenario, settings), options),
         options,

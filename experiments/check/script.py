@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 from typing import NamedTuple
 
 from hbdlab.topologies.faults import Fault, FaultKind
@@ -10,7 +9,7 @@ from hbdlab.topologies.faults import Fault, FaultKind
 _UNDO: dict[FaultKind, FaultKind] = {"fail": "repair", "cut": "mend", "drain": "undrain", "disconnect": "reconnect"}
 
 
-class Event(NamedTuple):
+class TimedFault(NamedTuple):
     fault: Fault
     gap_s: float = 0.0
     """Since the step's previous event."""
@@ -18,19 +17,22 @@ class Event(NamedTuple):
     """It strikes when the controller has rewired one switch for the events before it, and not yet the others."""
 
     def __str__(self) -> str:
-        when = "in mid-rewire, " if self.mid_rewire else f"{self.gap_s * 1e3:g} ms later, " if self.gap_s else ""
-        return f"{when}{self.fault}"
+        if self.mid_rewire:
+            return f"in mid-rewire, {self.fault}"
+        if self.gap_s:
+            return f"{self.gap_s * 1e3:g} ms later, {self.fault}"
+        return str(self.fault)
 
 
-Step = tuple[Event, ...]
+CheckStep = tuple[TimedFault, ...]
 """A burst of events. In a step with none, the controller is only watched, to see that it stays at rest."""
 
 
-def burst(*faults: Fault) -> Step:
-    return tuple(map(Event, faults))
+def burst(*faults: Fault) -> CheckStep:
+    return tuple(map(TimedFault, faults))
 
 
-def describe_step(step: Step) -> str:
+def describe_step(step: CheckStep) -> str:
     return " + ".join(map(str, step)) or "nothing happens for a while"
 
 
@@ -39,58 +41,65 @@ def undoing(fault: Fault) -> Fault:
 
 
 @dataclass(frozen=True)
-class Standing:
+class ActiveFaults:
     """The faults that are in force, oldest first, each on one node, switch or link."""
 
     faults: tuple[Fault, ...] = ()
 
-    def after(self, fault: Fault) -> "Standing":
+    def after(self, fault: Fault) -> "ActiveFaults":
         faults = list(self.faults)
         for part in single_faults(fault):
-            if part.kind == "lag":
-                faults = [old for old in faults if (old.kind, old.nodes) != ("lag", part.nodes)] + [part] * bool(
-                    part.value
-                )
-            elif part.kind in _UNDO:
-                faults += [part] * (part not in faults)
-            else:
+            if part.kind == "lag":  # A new lag replaces the old, and one of 0 ends it.
+                faults = [old for old in faults if (old.kind, old.nodes) != ("lag", part.nodes)]
+                if part.value:
+                    faults.append(part)
+            elif part.kind not in _UNDO:
                 faults = [old for old in faults if undoing(old) != part]
-        return Standing(tuple(faults))
+            elif part not in faults:
+                faults.append(part)
+        return ActiveFaults(tuple(faults))
 
-    def after_steps(self, steps: Iterable[Step]) -> "Standing":
-        standing = self
+    def after_steps(self, steps: Iterable[CheckStep]) -> "ActiveFaults":
+        active = self
         for step in steps:
             for event in step:
-                standing = standing.after(event.fault)
-        return standing
+                active = active.after(event.fault)
+        return active
 
 
 def single_faults(fault: Fault) -> list[Fault]:
     """A fault on several nodes or switches as one on each, and without its time."""
     bare = replace(fault, at_s=0.0, nodes=(), switches=())
     parts = [replace(bare, nodes=(node,)) for node in fault.nodes]
-    return parts + [replace(bare, switches=(switch,)) for switch in fault.switches] or [bare]
+    parts += [replace(bare, switches=(switch,)) for switch in fault.switches]
+    return parts or [bare]
 
 
-def tidied(steps: Iterable[Step]) -> list[Step]:
+def tidied(steps: Iterable[CheckStep]) -> list[CheckStep]:
     """Without the events that do nothing, such as the repair of a node that never failed."""
-    standing, tidy = Standing(), []
+    active = ActiveFaults()
+    tidy = []
     for step in steps:
         events = []
         for event in step:
-            before, standing = standing, standing.after(event.fault)
-            if standing != before or event.fault.kind in ("restart", "duplicate"):
+            before = active
+            active = active.after(event.fault)
+            if active != before or event.fault.kind in ("restart", "duplicate"):
                 events.append(event)
+        if events:
+            events[0] = TimedFault(events[0].fault)  # The first has nothing to be timed from.
         if events or not step:
-            tidy.append(burst(*(event.fault for event in events[:1])) + tuple(events[1:]))
+            tidy.append(tuple(events))
     return tidy
 
 
-def steps_of(faults: Sequence[Fault], burst_s: float) -> list[Step]:
+def steps_of(faults: Sequence[Fault], burst_s: float) -> list[CheckStep]:
     """A scenario's faults, in order of time. Those less than ``burst_s`` apart make one step."""
-    numbered, number = [], 0
+    steps: list[list[TimedFault]] = []
     for index, fault in enumerate(faults):
         gap_s = round(fault.at_s - faults[index - 1].at_s, 6) if index else 0.0
-        number += gap_s >= burst_s
-        numbered += [(number, Event(part, 0.0 if rank else gap_s)) for rank, part in enumerate(single_faults(fault))]
-    return tidied(tuple(event for _, event in step) for _, step in groupby(numbered, key=lambda pair: pair[0]))
+        if not steps or gap_s >= burst_s:
+            steps.append([])
+        first, *others = single_faults(fault)
+        steps[-1] += [TimedFault(first, gap_s), *map(TimedFault, others)]
+    return tidied(map(tuple, steps))

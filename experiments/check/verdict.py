@@ -12,7 +12,7 @@ import yaml
 
 from hbdlab.core.files import write_file, write_json
 
-Result = Mapping[str, Any]
+CheckResult = Mapping[str, Any]
 _MOST_STEPS = 20
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -22,7 +22,7 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("?", text)
 
 
-def as_text(result: Result) -> str:
+def as_text(result: CheckResult) -> str:
     parts = [explain(result, index) for index in range(len(result["failures"]))]
     parts += [violation["message"] for violation in result["violations"] if violation["failure"] is None]
     stages = [stage for stage in result["stages"] if stage["status"] != "skipped"]
@@ -47,17 +47,20 @@ def as_text(result: Result) -> str:
     return printable("\n\n".join([*parts, "\n".join(lines)]))
 
 
-def explain(result: Result, index: int) -> str:
+def explain(result: CheckResult, index: int) -> str:
     failure = result["failures"][index]
     lines = [f"{failure['invariant']} fails on {failure['ring']}", ""]
     if steps := failure["steps"]:
         found = failure["found_after_events"]
         lines.append(f"What happened (shrunk from {found} events):" if found > failure["events"] else "What happened:")
         numbered = [f"  {number}. {step}" for number, step in enumerate(steps, 1)]
-        lines += ["  ..."] * (len(steps) > _MOST_STEPS) + numbered[-_MOST_STEPS:]
+        if len(steps) > _MOST_STEPS:
+            lines.append("  ...")
+        lines += numbered[-_MOST_STEPS:]
     else:
         lines.append("It fails at the start, before any fault.")
-    lines += [failure["note"]] * bool(failure["note"])
+    if failure["note"]:
+        lines.append(failure["note"])
     lines += ["", "What is wrong:"]
     for violation in result["violations"]:
         if violation["failure"] == index:
@@ -70,7 +73,7 @@ def explain(result: Result, index: int) -> str:
     return printable("\n".join(lines))
 
 
-def as_junit(results: Sequence[Result]) -> bytes:
+def as_junit(results: Sequence[CheckResult]) -> bytes:
     """A test suite for each controller, and a test case for each stage on each ring."""
     root = ElementTree.Element("testsuites", name="hbdlab check")
     for result in results:
@@ -100,7 +103,7 @@ def save(result: dict[str, Any], folder: Path) -> None:
         if re.fullmatch(r"failure(-\d+)?\.yaml", stale.name):
             stale.unlink()
     for index, failure in enumerate(result["failures"]):
-        path = folder / f"failure{f'-{index + 1}' if index else ''}.yaml"
+        path = folder / (f"failure-{index + 1}.yaml" if index else "failure.yaml")
         failure |= {
             "file": str(path),
             "replay": shlex.join(["hbdlab", "run", str(path), *result["controller_options"]]),

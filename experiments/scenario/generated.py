@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 MAX_FAULTS = 100_000
 DAY_S = 86_400
-Part = Literal["node", "fibre", "switch", "uplink"]
+PartKind = Literal["node", "fibre", "switch", "uplink"]
 
 
 class RandomFaults(Section):
@@ -34,25 +34,29 @@ class RandomFaults(Section):
     start: Time = 0.0
     repair_after: Annotated[Time, Field(gt=0)] | None = None
     """The mean of an exponential distribution. Without it nothing is repaired."""
-    parts: Annotated[tuple[Annotated[Part, Word], ...], BeforeValidator(listed)] = ("node",)
+    parts: Annotated[tuple[Annotated[PartKind, Word], ...], BeforeValidator(listed)] = ("node",)
 
     def expand(self, cluster: Cluster, seed: int) -> list[Fault]:
         # Only random() is promised to give the same numbers in every version of Python.
         draw = random.Random(f"faults {seed}").random
         working = [_parts(cluster, part) for part in dict.fromkeys(self.parts)]
+        # A heap of each repair's time, a number that breaks ties, the part, and the pool that it goes back to.
         repairs: list[tuple[float, int, Any, list[Any]]] = []
         faults: list[Fault] = []
         for at in sorted(self.start + self.over * draw() for _ in range(self.count)):
             while repairs and repairs[0][0] <= at:
                 _, _, part, pool = heapq.heappop(repairs)
                 pool.append(part)
-            if not (pools := [pool for pool in working if pool]):
+            pools = [pool for pool in working if pool]
+            if not pools:
                 cure = "use fewer faults, or " + ("a shorter repair_after" if self.repair_after else "add repair_after")
                 raise KeyedError("count", f"nothing is left to break {at:.3g} s into the run; {cure}")
             pool = pools[int(draw() * len(pools))]
             index = int(draw() * len(pool))
             pool[index], pool[-1] = pool[-1], pool[index]
-            faults.append(fault := _breaking(part := pool.pop(), at))
+            part = pool.pop()
+            fault = _breaking(part, at)
+            faults.append(fault)
             if self.repair_after:
                 back = at - self.repair_after * math.log(1 - draw())
                 faults.append(replace(fault, at_s=back, kind="repair" if fault.kind == "fail" else "mend"))
@@ -60,7 +64,7 @@ class RandomFaults(Section):
         return sorted(faults, key=lambda fault: fault.at_s)
 
 
-def _parts(cluster: Cluster, part: Part) -> list[Any]:
+def _parts(cluster: Cluster, part: PartKind) -> list[Any]:
     ring, tree = cluster.ring, cluster.tree
     return list(
         {"node": range(ring.nodes), "fibre": ring.fibres(), "switch": tree.switches, "uplink": tree.links()}[part]

@@ -42,7 +42,7 @@ class Hardware:
         return 2 * rows * inner * columns / (self.flops * self.matmul_efficiency) + moved / self.memory_bytes_s
 
 
-class Plan(NamedTuple):
+class ParallelPlan(NamedTuple):
     tp: int
     pp: int
     dp: int
@@ -55,17 +55,42 @@ class Plan(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Step:
-    plan: Plan
+class StepEstimate:
+    plan: ParallelPlan
     seconds: dict[str, float]
     """Where the slowest stage's time goes: compute, tp, ep, pp, bubble and dp."""
     memory_bytes: float
     mfu: float
 
 
-def training_step(model: Transformer, plan: Plan, hardware: Hardware) -> Step:
-    tokens = plan.micro_batch * model.sequence
+def training_step(model: Transformer, plan: ParallelPlan, hardware: Hardware) -> StepEstimate:
     micro_batches = -(-model.global_batch // (plan.dp * plan.micro_batch))
+    each = _micro_batch_seconds(model, plan, hardware)
+    micro_batch_s = sum(each.values())
+    seconds = {name: micro_batches * time for name, time in each.items()}
+
+    # Interleaving shortens the bubble only while there are enough micro-batches to fill the pipeline.
+    slots = max(micro_batches * plan.interleave + plan.pp, plan.pp * plan.interleave + micro_batches) - 1
+    seconds["bubble"] = (slots / plan.interleave - micro_batches) * micro_batch_s
+
+    weights = _weights(model, plan)
+    dp_s = sum(
+        hardware.dcn_s((_GRADIENT_BYTES + _VALUE_BYTES) * count * (ranks - 1) / ranks, 2 * (ranks - 1))
+        for count, ranks in weights
+    )
+    # Gathering weights hides behind the first forward pass, and scattering gradients behind the last backward pass.
+    seconds["dp"] = max(0.0, dp_s - micro_batch_s)
+
+    state_bytes = sum(count * (_VALUE_BYTES + _GRADIENT_BYTES + _OPTIMISER_BYTES / ranks) for count, ranks in weights)
+    memory_bytes = state_bytes + _activation_bytes(model, plan, micro_batches)
+    gpus = plan.tp * plan.pp * plan.dp
+    ideal_s = model.flops_per_token * model.global_batch * model.sequence / (gpus * hardware.flops)
+    return StepEstimate(plan, seconds, memory_bytes, mfu=ideal_s / sum(seconds.values()))
+
+
+def _micro_batch_seconds(model: Transformer, plan: ParallelPlan, hardware: Hardware) -> dict[str, float]:
+    """Where the slowest stage's time goes, forward and backward, for one micro-batch."""
+    tokens = plan.micro_batch * model.sequence
     activation = _VALUE_BYTES * tokens * model.hidden
     layer_s = _layer_compute_s(model, plan, hardware)
     head_s = 3 * hardware.matmul_s(tokens, model.hidden, model.vocabulary / plan.tp)
@@ -76,37 +101,21 @@ def training_step(model: Transformer, plan: Plan, hardware: Hardware) -> Step:
     # With EP, a token's copies reach their experts apart, so TP gathers each copy.
     gathers = 2 + (model.moe_share * (model.top_k - 1) if plan.ep > 1 else 0)
     all_reduce_s = hardware.hbd_s(2 * activation * (plan.tp - 1) / plan.tp, 2 * (plan.tp - 1))
-    each = {
+    all_to_all_s = _all_to_all_s(model.top_k * activation / plan.tp, plan, hardware)
+    return {
         "compute": layers * layer_s + head_s,
         "tp": layers * passes * gathers * all_reduce_s,
-        "ep": layers * passes * 2 * model.moe_share * _all_to_all_s(model.top_k * activation / plan.tp, plan, hardware),
+        "ep": layers * passes * 2 * model.moe_share * all_to_all_s,
         "pp": 2 * plan.interleave * hardware.dcn_s(activation / plan.tp, 1) if plan.pp > 1 else 0.0,
     }
-    micro_batch_s = sum(each.values())
-    # Interleaving shortens the bubble only while there are enough micro-batches to fill the pipeline.
-    slots = max(micro_batches * plan.interleave + plan.pp, plan.pp * plan.interleave + micro_batches) - 1
-    weights = _weights(model, plan)
-    dp_s = sum(
-        hardware.dcn_s((_GRADIENT_BYTES + _VALUE_BYTES) * count * (ranks - 1) / ranks, 2 * (ranks - 1))
-        for count, ranks in weights
-    )
-    seconds = {name: micro_batches * time for name, time in each.items()}
-    seconds["bubble"] = (slots / plan.interleave - micro_batches) * micro_batch_s
-    # Gathering weights hides behind the first forward pass, and scattering gradients behind the last backward pass.
-    seconds["dp"] = max(0.0, dp_s - micro_batch_s)
-    state = sum(count * (_VALUE_BYTES + _GRADIENT_BYTES + _OPTIMISER_BYTES / ranks) for count, ranks in weights)
-    ideal_s = (
-        model.flops_per_token * model.global_batch * model.sequence / (plan.tp * plan.pp * plan.dp * hardware.flops)
-    )
-    return Step(plan, seconds, state + _activation_bytes(model, plan, micro_batches), ideal_s / sum(seconds.values()))
 
 
-def _kv_width(model: Transformer, plan: Plan) -> float:
+def _kv_width(model: Transformer, plan: ParallelPlan) -> float:
     """A GPU holds at least one whole key and value head, so a TP above kv_heads repeats them."""
     return max(model.kv_width / plan.tp, model.head_width)
 
 
-def _layer_compute_s(model: Transformer, plan: Plan, hardware: Hardware) -> float:
+def _layer_compute_s(model: Transformer, plan: ParallelPlan, hardware: Hardware) -> float:
     """An average layer, forward and backward, for one micro-batch."""
     tokens, hidden, width = plan.micro_batch * model.sequence, model.hidden, model.hidden / plan.tp
 
@@ -114,7 +123,8 @@ def _layer_compute_s(model: Transformer, plan: Plan, hardware: Hardware) -> floa
         return model.ffn_matrices * hardware.matmul_s(rows, hidden, model.ffn / plan.tp)
 
     # Without EP every GPU holds a slice of every expert, so uneven routing costs nothing.
-    load, local_experts = (1 + model.imbalance if plan.ep > 1 else 1), model.experts / plan.ep
+    load = 1 + model.imbalance if plan.ep > 1 else 1
+    local_experts = model.experts / plan.ep
     matmuls_s = (
         hardware.matmul_s(tokens, hidden, width + 2 * _kv_width(model, plan))
         + hardware.matmul_s(tokens, width, hidden)
@@ -132,7 +142,7 @@ def _layer_compute_s(model: Transformer, plan: Plan, hardware: Hardware) -> floa
     return (forwards + 2) * matmuls_s + (forwards + 2.5) * attention_s + 4 * elementwise_s
 
 
-def _all_to_all_s(size: float, plan: Plan, hardware: Hardware) -> float:
+def _all_to_all_s(size: float, plan: ParallelPlan, hardware: Hardware) -> float:
     """Over the faster of the two networks. A ring relays each byte a quarter of the way round, on average."""
     span = plan.tp * plan.ep
     over_dcn = hardware.dcn_s(size * (plan.ep - 1) / plan.ep, plan.ep - 1)
@@ -141,7 +151,7 @@ def _all_to_all_s(size: float, plan: Plan, hardware: Hardware) -> float:
     return hardware.hbd_s(size * (plan.ep - 1) / plan.ep, plan.ep - 1) if span <= hardware.domain else over_dcn
 
 
-def _weights(model: Transformer, plan: Plan) -> list[tuple[float, int]]:
+def _weights(model: Transformer, plan: ParallelPlan) -> list[tuple[float, int]]:
     """The parameters on one GPU of the first stage, each lot with the number of DP ranks that share it."""
     layers = -(-model.layers // plan.pp)
     feed_forward = model.ffn_matrices * model.hidden * model.ffn / plan.tp
@@ -152,7 +162,7 @@ def _weights(model: Transformer, plan: Plan) -> list[tuple[float, int]]:
     return [(dense, plan.dp), (experts, plan.dp // plan.ep)] if experts else [(dense, plan.dp)]
 
 
-def _activation_bytes(model: Transformer, plan: Plan, micro_batches: int) -> float:
+def _activation_bytes(model: Transformer, plan: ParallelPlan, micro_batches: int) -> float:
     """What the first stage keeps for its backward passes. Norms and activation functions are redone, not kept."""
     routed = 1 + model.moe_share * (model.top_k * (1 + model.imbalance if plan.ep > 1 else 1) - 1)
     values = (4 * model.hidden + routed * (model.ffn_matrices - 1) * model.ffn) / plan.tp + 2 * _kv_width(model, plan)
