@@ -14,7 +14,7 @@ _VALUE_BYTES, _GRADIENT_BYTES, _OPTIMISER_BYTES = 2, 4, 12
 
 @dataclass(frozen=True)
 class Hardware:
-    """An H100 cluster. docs/studies.md gives the source of each figure."""
+    """An H100 cluster. docs/reference/studies.md gives the source of each figure."""
 
     flops: float = 989e12
     memory_bytes: float = 80 * 2**30

@@ -47,5 +47,5 @@ def framework(request):
 @pytest.fixture(scope="session")
 def manual():
     """The manual's examples, by the name of their class."""
-    text = (Path(__file__).parents[2] / "docs/controllers.md").read_text(encoding="utf-8")
+    text = (Path(__file__).parents[2] / "docs/reference/controllers.md").read_text(encoding="utf-8")
     return {re.search(r"class (\w+)", code)[1]: code for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL)}

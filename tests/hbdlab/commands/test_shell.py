@@ -164,7 +164,7 @@ def test_at_a_terminal_tab_completes_and_ctrl_c_stops_only_the_command(tmp_path)
 
 
 def test_the_manual_works(cli, tmp_path):
-    manual = (ROOT / "docs/shell.md").read_text()
+    manual = (ROOT / "docs/reference/shell.md").read_text()
     by_hand, ofctl, python = re.findall(r"^```(?:text|python)\n(.*?)^```", manual, re.MULTILINE | re.DOTALL)
     shown = cli("shell", "failover", input=f"{by_hand}{ofctl}circuits n7\n").stdout
     assert "n0 n2 n3  2,097,152" in shown
