@@ -44,7 +44,7 @@ def _order(given: Any) -> str:
 
 
 Manifests = Annotated[tuple[Manifest, ...], BeforeValidator(_manifests)]
-Names = Annotated[
+ResourceNames = Annotated[
     tuple[Text, ...], BeforeValidator(lambda names: names if isinstance(names, list | tuple) else [names])
 ]
 
@@ -52,7 +52,7 @@ Names = Annotated[
 class Change(Section):
     at: Time
     apply: Manifests = ()
-    delete: Names = ()
+    delete: ResourceNames = ()
 
     @model_validator(mode="after")
     def _changes_something(self) -> Self:
@@ -74,7 +74,7 @@ class NicsSection(Section):
     nodes: dict[str, NodeEntry]
     policies: Manifests
     changes: tuple[Change, ...] = ()
-    resource: Names = ()
+    resource: ResourceNames = ()
     order: Annotated[str, BeforeValidator(_order)] = "spread"
     max_unavailable: Annotated[int | str, BeforeValidator(_limit)] | None = None
     timing: NicsTiming = Field(default_factory=NicsTiming)
