@@ -27,12 +27,16 @@ def scenario(nodes: int, gap_s: float) -> dict:
     return document
 
 
-def measure(nodes: int, datapath: str, gap_s: float = 0.5, load_bps: float = 1.2e9) -> dict[str, float]:
+def under_load(nodes: int, gap_s: float = 0.5, load_bps: float = 1.2e9) -> dict:
     """Each collective lasts two gaps, so that the job outlasts the faults."""
     gpu_bps = load_bps / (nodes * 7 // 32 * 16)
     size = int(gpu_bps / 8 * 2 * gap_s * 16 / 30) // 4 * 4
-    settings = ["job.steps=10", f"job.tp_bytes={size}", f"slowdown={6.4e12 / gpu_bps}"]
-    result = hbdlab.run(scenario(nodes, gap_s), datapath=datapath, settings=settings)
+    document = scenario(nodes, gap_s)
+    return document | {"slowdown": 6.4e12 / gpu_bps, "job": document["job"] | {"steps": 10, "tp_bytes": size}}
+
+
+def measure(nodes: int, datapath: str, load_bps: float = 1.2e9) -> dict[str, float]:
+    result = hbdlab.run(under_load(nodes, load_bps=load_bps), datapath=datapath)
     recoveries = result["recoveries"]
     assert len(recoveries) == FAULTS
     assert result["duration_s"] > recoveries[-1]["at_s"], "the load ended before the faults did"

@@ -8,12 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def start(scenario: dict | str, folder: Path, *options: str) -> subprocess.Popen[str]:
+def start(scenario: dict | str, folder: Path, *options: str, python: str = sys.executable) -> subprocess.Popen[str]:
     """``hbdlab run``, with its results in ``folder``/out."""
     if isinstance(scenario, dict):
         (folder / "scenario.json").write_text(json.dumps(scenario))
         scenario = "scenario.json"
-    command = [sys.executable, "-P", "-m", "hbdlab", "run", scenario, "--out", "out", "--json", *options]
+    command = [python, "-P", "-m", "hbdlab", "run", scenario, "--out", "out", "--json", *options]
     return subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
 
 
@@ -40,13 +40,15 @@ def _used_kib() -> int:
     return sum(kib("/proc/meminfo", f"{key}:") for key in ("AnonPages", "Shmem", "SUnreclaim", "PageTables", "Percpu"))
 
 
-def run_measured(scenario: dict | str, folder: Path, *options: str) -> tuple[dict, float, float]:
+def run_measured(
+    scenario: dict | str, folder: Path, *options: str, python: str = sys.executable
+) -> tuple[dict, float, float]:
     """The result, the seconds from launch to exit, and the peak growth in GiB of the whole machine's memory.
 
     The machine's figure counts what the kernel holds for the lab: namespaces, interfaces and page tables.
     """
     before = peak = _used_kib()
-    began, process = time.monotonic(), start(scenario, folder, *options)
+    began, process = time.monotonic(), start(scenario, folder, *options, python=python)
     while process.poll() is None:
         peak = max(peak, _used_kib())
         time.sleep(0.05)

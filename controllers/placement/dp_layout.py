@@ -5,7 +5,8 @@ repair score their choices with the same function. A shard's index need not foll
 seven ToRs of eight keep seven eighths of their DP traffic under a ToR, however they are offset.
 
 The best layout is a travelling-salesman problem. This is its greedy-edge heuristic: join the groups that share the
-most ToRs first.
+most ToRs first. It takes node q to sit under ToR q mod T, as in the Fat-Tree. On another DCN the layout is still
+right, though it may cross more ToRs than it need.
 """
 
 from collections.abc import Iterable, Sequence
@@ -46,7 +47,7 @@ def dp_layout(cluster: Cluster, groups: Sequence[Group], dp: int) -> DpLayout:
     shards = list(groups)
     if dp == 1:
         return DpLayout(tuple((index,) for index in order), tuple(shards))
-    seats = [_seats(group, cluster.tree.tors) for group in groups]
+    seats = [_seats(group, cluster.dcn.tors) for group in groups]
     by_seats: dict[Seats, list[int]] = {}
     for index in order:
         by_seats.setdefault(seats[index], []).append(index)

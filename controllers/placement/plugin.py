@@ -71,7 +71,7 @@ def _problem(ring: KHopRing, size: int, damage: Damage, group: Group) -> str | N
         if not damage.spares(one, other):
             return f"uses the cut fibre between {node_name(one)} and {node_name(other)}"
     for middle in range(1, size - 1):
-        if not ring.is_line(group[middle - 1 : middle + 2]):
+        if not ring.can_form(group[middle - 1 : middle + 2]):
             return f"enters and leaves {node_name(group[middle])} by one bundle, which lights only one path"
     return None
 

@@ -9,13 +9,15 @@ import cloudpickle
 import pytest
 
 import hbdlab
-from hbdlab.emulator.events import OpenFlowMessage, RingsChanged, Steps
+from hbdlab.emulator.events import LinkLoads, OpenFlowMessage, RingsChanged, Steps
 from hbdlab.emulator.flow.simulation import Simulation, run_flow
 from hbdlab.emulator.packet.options import LabOptions
 from hbdlab.emulator.packet.outside import run_packets
 from hbdlab.emulator.packet.sandbox.launch import run_sandboxed
 from hbdlab.emulator.workloads.graph import Collective, Workload
 from hbdlab.experiments.scenario import to_spec
+from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.dcn.base import Dcn
 from hbdlab.topologies.hbd.base import Hbd
 from hbdlab.topologies.health import Health
 from hbdlab.topologies.nodes import GpuPort, fibre
@@ -145,3 +147,33 @@ def test_the_same_job_runs_on_another_hbd_with_no_controller(engine, tmp_path):
     assert second.t == pytest.approx(2.5 + TP_S + DP_S, rel=0.15)
     assert not any(isinstance(event, OpenFlowMessage) for event in events)
     assert list(tmp_path.iterdir()) == []  # no controller's log
+
+
+class OneSpine(Dcn):
+    """n0 and n1 under tor0, n2 and n3 under tor1, and between them a spine whose links have one node's rate."""
+
+    nodes, tors, switches = 4, 2, ("tor0", "tor1", "spine0")
+
+    def attachment(self, node, gpu):
+        return node // 2, node % 2
+
+    def links(self):
+        return iter([("tor0", "spine0"), ("tor1", "spine0")])
+
+    def rate_bps(self, link, node_bps):
+        return node_bps
+
+    def stranded(self, dead, cut):
+        return frozenset({2, 3})
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_another_dcn_gets_its_addresses_routes_and_rates_on_both_engines(engine, tmp_path):
+    spec, events = to_spec(hbdlab.load_scenario(SCENARIO, ["job.steps=1"]), SLOWDOWN), []
+    spec = replace(spec, cluster=Cluster(Pairs(), OneSpine()))
+    (pairs_on_flows if engine == "flow" else pairs_on_packets)(spec, events.append, tmp_path)
+    [step] = (event for event in events if isinstance(event, Steps))
+    assert step.dp_s == pytest.approx(2 * DP_S, rel=0.2)  # two nodes share each link
+    loads = [event for event in events if isinstance(event, LinkLoads)][-1].bytes
+    both_ways = pytest.approx([8 * 400_000] * 2, rel=0.05)
+    assert loads == {"tor0-spine0": both_ways, "tor1-spine0": both_ways}
