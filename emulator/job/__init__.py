@@ -9,5 +9,5 @@ in the job's ``JobGroups``. The ``JobRunner`` runs step after step on whichever 
 - After a break, no TP collective ends until the job has as many groups as before, or its patience runs out.
 
 An ``Engine`` gives the runner a clock, and starts and aborts collectives. Start reading at ``runner.py``; ``step.py``
-holds the first three rules, and ``patience.py`` the last.
+holds the first three rules, and ``groups.py`` the last.
 """

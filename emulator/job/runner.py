@@ -8,7 +8,6 @@ from hbdlab.core.errors import ExperimentError
 from hbdlab.emulator.events import Emit, Steps
 from hbdlab.emulator.job.engine import Engine, StepError
 from hbdlab.emulator.job.groups import JobGroups
-from hbdlab.emulator.job.patience import Patience
 from hbdlab.emulator.job.spec import Job
 from hbdlab.emulator.job.step import StepProgress
 from hbdlab.emulator.workloads.graph import Workload
@@ -33,7 +32,6 @@ class JobRunner:
         self, job: Job, groups: JobGroups, engine: Engine, emit: Emit, hooks: Sequence[StepHooks] = ()
     ) -> None:
         self._job, self._groups, self._engine, self._emit, self._hooks = job, groups, engine, emit, hooks
-        self._patience = Patience(job.patience_s)
         self._step: StepProgress | None = None
         self.steps_done = 0
 
@@ -41,11 +39,6 @@ class JobRunner:
     def communicating(self) -> bool:
         """Whether a step has come to its collectives."""
         return self._step is not None and self._step.communicating
-
-    @property
-    def awaits_a_group(self) -> bool:
-        """Whether a group has broken, and the job's patience has not run out."""
-        return self._patience.waits(self._engine.now, len(self._groups))
 
     def resumes_at(self) -> float | None:
         """When a group that forms now gets work; None once the steps are done."""
@@ -57,22 +50,16 @@ class JobRunner:
 
     async def run(self) -> Steps:
         """Returns the last step. Raises ExperimentError if the job cannot finish."""
-        self._groups.listeners.insert(0, self._groups_changed)  # so that the others see what it aborts
-        self._groups.at_work = True
         try:
-            while True:
+            with self._groups.working(self._groups_changed):
                 steps = await self._run_alike_steps()
-                if self.steps_done == self._job.steps:
-                    return steps
+                while self.steps_done < self._job.steps:
+                    steps = await self._run_alike_steps()
         except StepError as error:
             raise ExperimentError(f"step {self.steps_done + 1} {error}") from None
-        finally:
-            self._groups.at_work = False
-            self._groups.listeners.remove(self._groups_changed)
+        return steps
 
     def _groups_changed(self, broken: Collection[Group], formed: Collection[Group]) -> None:
-        if broken:
-            self._patience.broke(self._engine.now, groups_before=len(self._groups) + len(broken) - len(formed))
         if self._step:
             self._step.groups_changed(broken, formed)
 
@@ -96,11 +83,11 @@ class JobRunner:
             await hook.before_step(self._engine)
         self._step = step = StepProgress(self._job.workload, self._groups, self._engine)
         while True:
-            patient = self.awaits_a_group
+            patient = self._groups.awaits_one(self._engine.now)
             if step.advance(held=patient or not self._groups):
                 break
             # With no group at all, the end of the job's patience changes nothing.
-            patience_ends = self._patience.ends if patient and self._groups else math.inf
+            patience_ends = self._groups.patience_ends if patient and self._groups else math.inf
             await self._wait(min(step.compute_ends, patience_ends))
         self._step = None
         return step.event(self.steps_done + 1, began)

@@ -143,7 +143,7 @@ class PacketCollectives:
 
     async def wait(self, until: float = math.inf) -> bool:
         if until == math.inf and not self._lab.groups:
-            if not self._repair_pending():
+            if not self._lab.groups.awaits_one(self.now) and not self._repair_pending():
                 return False
             until = self.now + _POLL_S
         await self._lab.scheduler.until_woken(until)

@@ -23,14 +23,14 @@ async def run_job(lab: Lab[LabHbd]) -> None:
     def at_rest() -> bool:
         return all(task.done() for task in beside_the_job) and not lab.scheduler.busy and lab.hbd.settled()
 
-    engine = PacketCollectives(lab, repair_pending=lambda: runner.awaits_a_group or not at_rest())
-    runner = JobRunner(lab.spec.job, lab.groups, engine, lab.emit, lab.extensions)
+    engine = PacketCollectives(lab, repair_pending=lambda: not at_rest())
     await lab.hbd.first_groups()
     await _warm_up(lab, engine, ["tp", "dp"] if lab.spec.job.demand.dp > 1 else ["tp"])
     for extension in lab.extensions:
         await extension.rehearse(engine)
     lab.counters.reset()
     lab.journal.begin()
+    runner = JobRunner(lab.spec.job, lab.groups, engine, lab.emit, lab.extensions)
     Monitor(lab, runner).start()
     beside_the_job.append(asyncio.create_task(_inject_on_time(lab)))
     beside_the_job.extend(asyncio.create_task(extension.run()) for extension in lab.extensions)

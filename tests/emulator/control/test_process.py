@@ -3,6 +3,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -86,9 +87,10 @@ def test_a_command_is_given_the_port_and_the_wiring_and_its_last_words_are_kept(
 @linux
 def test_an_app_listens_on_loopback_alone_and_again_after_a_warm_restart(start, port):
     def listening():
-        sockets = {
-            os.path.realpath(link).rpartition("[")[2][:-1] for link in Path(f"/proc/{controller.pid}/fd").iterdir()
-        }
+        sockets = set()
+        for link in Path(f"/proc/{controller.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):  # a starting interpreter opens and closes many files
+                sockets.add(os.readlink(link).rpartition("[")[2][:-1])
         rows = [row.split() for row in Path("/proc/net/tcp").read_text().splitlines()[1:]]
         return [row[1] for row in rows if row[9] in sockets]
 
