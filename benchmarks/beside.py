@@ -17,8 +17,8 @@ from figures import report
 from processes import run_measured
 
 NOISE = 1.05
-SATURATED = {"cluster": {"nodes": 16}, "slowdown": 12800, "job": {"tp": 8, "steps": 4, "tp_bytes": "16MiB"}}
-"""Rings that could carry 32 Gbit/s, so the processors set the pace."""
+SATURATED = {"cluster": {"nodes": 16}, "slowdown": 25600, "job": {"tp": 8, "steps": 4, "tp_bytes": "16MiB"}}
+"""Rings that could carry 16 Gbit/s, so the processors set the pace."""
 
 
 def figures(python: str, faults_under_load: dict) -> Iterator[tuple[str, float]]:
@@ -49,6 +49,7 @@ def main(other: str, rounds: str = "5") -> None:
         for python in (sys.executable, other) if number % 2 else (other, sys.executable):
             for what, value in figures(python, faults_under_load):
                 measured[what][python].append(value)
+                print(f"  {python}: {what}: {value:.3g}", file=sys.stderr, flush=True)
     for what, values in measured.items():
         ratio = median(values[sys.executable]) / median(values[other])
         ours, theirs = (_with_range(values[python]) for python in (sys.executable, other))

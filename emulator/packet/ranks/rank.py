@@ -14,7 +14,7 @@ from hbdlab.emulator.packet.network.devices import HBD_DEVICES
 from hbdlab.emulator.packet.ranks.connections import Connections
 from hbdlab.emulator.packet.ranks.orders import Abort, Order, RankReport
 from hbdlab.emulator.packet.ranks.transfer import Elements, Transfer, schedule
-from hbdlab.emulator.packet.ranks.waits import ALARM, Waiting, Waits
+from hbdlab.emulator.packet.ranks.waits import Waiting, Waits
 from hbdlab.emulator.workloads.graph import Role
 
 
@@ -33,19 +33,21 @@ class Rank:
         for device in HBD_DEVICES:
             self._connections["tp"].listener(device)
         self._control.send(pickle.dumps(os.getpid()))
-        while self._serve_what_is_ready():
-            for role in self._waits.due_alarms():
-                self._resume(role, ALARM)
-
-    def _serve_what_is_ready(self) -> bool:
-        """An order or an end may close sockets, and the rest of the poll's answer is then stale."""
-        control, role_of = self._control.fileno(), self._waits.role_of
-        for descriptor, _ in self._waits.poll():
-            if descriptor == control:
-                return self._obey(self._control.recv(4096))
-            if descriptor in role_of and not self._resume(role_of[descriptor], descriptor):
-                break
-        return True
+        # This loop runs for every piece of data, with cold caches, so each further call in it costs throughput.
+        waits, control, running = self._waits, self._control.fileno(), self._running
+        while True:
+            # An order or an end may close sockets, and the rest of the poll's answer is then stale.
+            for descriptor, _ in waits.poll_with_alarms() if waits.alarms else waits.poll():
+                if descriptor == control:
+                    if not self._obey(self._control.recv(4096)):
+                        return
+                    break
+                if role := waits.role_of.get(descriptor):
+                    try:
+                        running[role].send(descriptor)
+                    except StopIteration:
+                        del running[role]
+                        break
 
     def _obey(self, message: bytes) -> bool:
         if not message:
@@ -58,15 +60,6 @@ class Rank:
             self._running[order.role] = running = self._run(order)
             if next(running, "ended"):
                 del self._running[order.role]
-        return True
-
-    def _resume(self, role: Role, descriptor: int) -> bool:
-        """Returns whether the role's collective goes on."""
-        try:
-            self._running[role].send(descriptor)
-        except StopIteration:
-            del self._running[role]
-            return False
         return True
 
     def _hang_up(self, role: Role) -> None:
@@ -110,17 +103,23 @@ class Rank:
         return np.empty(elements, np.float32)
 
     def _exchange(self, role: Role, transfers: list[Transfer]) -> Waiting:
-        watch = self._waits.watch
+        waits, role_of = self._waits, self._waits.role_of
         owners = {end.fileno(): transfer for transfer in transfers for end in (transfer.incoming, transfer.outgoing)}
-        watched = self._waits.role_of.keys()
+        unfinished = set(transfers)
 
         def advance(transfer: Transfer) -> None:
-            watch(role, transfer.outgoing, select.POLLOUT, transfer.send())
-            watch(role, transfer.incoming, select.POLLIN, transfer.receiving)
+            full, receiving = transfer.send(), transfer.receiving
+            if full != (transfer.outgoing.fileno() in role_of):
+                waits.watch(role, transfer.outgoing, select.POLLOUT, full)
+            if not receiving:
+                waits.watch(role, transfer.incoming, select.POLLIN, wanted=False)
+                if not full:
+                    unfinished.discard(transfer)
 
         for transfer in transfers:
+            waits.watch(role, transfer.incoming, select.POLLIN, wanted=True)
             advance(transfer)
-        while not watched.isdisjoint(owners):
+        while unfinished:
             descriptor = yield
             transfer = owners[descriptor]
             if descriptor == transfer.incoming.fileno():

@@ -7,12 +7,11 @@ import select
 import socket
 import time
 from collections.abc import Generator
+from itertools import count
 
 from hbdlab.emulator.workloads.graph import Role
 
 Waiting = Generator[None, int, None]
-ALARM = -1
-"""In place of a descriptor: a sleep has ended."""
 
 
 class Waits:
@@ -21,17 +20,16 @@ class Waits:
     def __init__(self, control: socket.socket) -> None:
         self._poller = select.poll()
         self._poller.register(control, select.POLLIN)
+        self.poll = self._poller.poll
         self.role_of: dict[int, Role] = {}
-        self._alarms: dict[Role, float] = {}
+        self.alarms: dict[int, float] = {}
+        """When each sleep ends. A sleep is known by a negative number, which stands in for a descriptor."""
+        self._sleeps = count(-1, -1)
 
-    def poll(self) -> list[tuple[int, int]]:
-        """Until a descriptor is ready, or an alarm is due."""
-        if not self._alarms:
-            return self._poller.poll()
-        return self._poller.poll(max(0.0, min(self._alarms.values()) - time.monotonic()) * 1e3)
-
-    def due_alarms(self) -> list[Role]:
-        return [role for role, at in self._alarms.items() if at <= time.monotonic()]
+    def poll_with_alarms(self) -> list[tuple[int, int]]:
+        """The descriptors that are ready, and the sleeps that have ended."""
+        ready = self.poll(max(0.0, min(self.alarms.values()) - time.monotonic()) * 1e3)
+        return ready + [(sleep, 0) for sleep, ends in self.alarms.items() if ends <= time.monotonic()]
 
     def watch(self, role: Role, end: socket.socket, events: int, wanted: bool) -> None:
         descriptor = end.fileno()
@@ -43,10 +41,10 @@ class Waits:
             del self.role_of[descriptor]
 
     def forget(self, role: Role) -> None:
-        self._alarms.pop(role, None)
         for descriptor in [descriptor for descriptor, owner in self.role_of.items() if owner == role]:
-            self._poller.unregister(descriptor)
             del self.role_of[descriptor]
+            if self.alarms.pop(descriptor, None) is None:
+                self._poller.unregister(descriptor)
 
     def until_ready(self, role: Role, end: socket.socket, events: int) -> Waiting:
         self.watch(role, end, events, wanted=True)
@@ -54,6 +52,7 @@ class Waits:
         self.forget(role)
 
     def sleep(self, role: Role, seconds: float) -> Waiting:
-        self._alarms[role] = time.monotonic() + seconds
+        sleep = next(self._sleeps)
+        self.role_of[sleep], self.alarms[sleep] = role, time.monotonic() + seconds
         yield
         self.forget(role)
