@@ -12,7 +12,7 @@ from hbdlab.emulator.spec import RunSpec
 
 
 @dataclass
-class ServerTally:
+class ServerCounts:
     requests: int = 0
     """Those that were answered to the end."""
     bytes: int = 0
@@ -25,7 +25,7 @@ class Account:
 
     def __init__(self, spec: RunSpec, data: DataSpec, feed: Feed, emit: Emit) -> None:
         self._spec, self._data, self._feed, self._emit = spec, data, feed, emit
-        self.servers = [ServerTally() for _ in data.tors]
+        self.servers = [ServerCounts() for _ in data.tors]
         self.dp_alone_s: float | None = None
         """One DP phase on the first groups, before any data moves."""
         self.waits: list[tuple[float, float]] = []
@@ -69,21 +69,21 @@ class Account:
         self._waited_group_s += group_s if self._waiting_since is not None else 0.0
 
     def heard(self, server: int, now: float, size: int) -> None:
-        tally = self.servers[server]
-        tally.bytes += size
-        if tally.failing_since is not None:
-            after = f"after {now - tally.failing_since:.2f} s"
+        counts = self.servers[server]
+        counts.bytes += size
+        if counts.failing_since is not None:
+            after = f"after {now - counts.failing_since:.2f} s"
             self._emit(Noted(now, "data", f"storage server {server_name(server)} answers again, {after}"))
-            tally.failing_since = None
+            counts.failing_since = None
 
     def failed(self, server: int, now: float, what: str) -> None:
         """A request has failed, and will be made again. Raises ExperimentError once that has gone on too long."""
-        tally = self.servers[server]
-        tally.failures += 1
-        if tally.failing_since is None:
-            tally.failing_since = now
+        counts = self.servers[server]
+        counts.failures += 1
+        if counts.failing_since is None:
+            counts.failing_since = now
             self._emit(Noted(now, "data", f"storage server {server_name(server)} does not answer; trying again"))
-        if now - tally.failing_since >= self._data.timeout_s:
+        if now - counts.failing_since >= self._data.timeout_s:
             raise self.dead(server, what)
 
     def dead(self, server: int, what: str) -> ExperimentError:
@@ -116,16 +116,16 @@ class Account:
             "dp_alone_s": self.dp_alone_s,
             "dp_loading_s": dp_s,
             "dp_slowdown": dp_s / self.dp_alone_s if dp_s and self.dp_alone_s else None,
-            "bytes": sum(tally.bytes for tally in self.servers),
-            "requests": sum(tally.requests for tally in self.servers),
+            "bytes": sum(counts.bytes for counts in self.servers),
+            "requests": sum(counts.requests for counts in self.servers),
             "epochs_done": ledger.epochs_done,
             "samples_dealt_again": self._feed.dealt_again,
             "checksum": None if ledger.expected is None else f"{ledger.expected:016x}",
             "epochs": ledger.rows(),
             "servers": [
-                {"server": server_name(server), "tor": f"tor{tor}", "requests": tally.requests, "bytes": tally.bytes}
-                | {"busy_share": 8 * tally.bytes / data.server_bps / elapsed_s, "failed_requests": tally.failures}
-                for server, (tor, tally) in enumerate(zip(data.tors, self.servers, strict=True))
+                {"server": server_name(server), "tor": f"tor{tor}", "requests": counts.requests, "bytes": counts.bytes}
+                | {"busy_share": 8 * counts.bytes / data.server_bps / elapsed_s, "failed_requests": counts.failures}
+                for server, (tor, counts) in enumerate(zip(data.tors, self.servers, strict=True))
             ],
             "notes": self._notes(),
         }
@@ -133,10 +133,10 @@ class Account:
 
     def _notes(self) -> list[str]:
         notes = [
-            f"{tally.failures:,} request(s) to {server_name(server)} failed"
-            + (", and were made again." if tally.failing_since is None else ", and it had not come back by the end.")
-            for server, tally in enumerate(self.servers)
-            if tally.failures
+            f"{counts.failures:,} request(s) to {server_name(server)} failed"
+            + (", and were made again." if counts.failing_since is None else ", and it had not come back by the end.")
+            for server, counts in enumerate(self.servers)
+            if counts.failures
         ]
         if self._ended is not None and self._data.corrupt:
             shards = ", ".join(map(shard_name, self._data.corrupt))

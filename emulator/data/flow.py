@@ -9,7 +9,7 @@ from hbdlab.emulator.data.loading import Loading
 from hbdlab.emulator.data.protocol import FIRST_READER_PORT, RETRY_S, Admission, chunk_bytes, response_head
 from hbdlab.emulator.data.reads import Read, Request
 from hbdlab.emulator.data.spec import DataSpec, ServerFault
-from hbdlab.emulator.flow.network import FlowSet
+from hbdlab.emulator.flow.network import FluidTransfer
 from hbdlab.emulator.flow.sharing import Paths
 from hbdlab.emulator.flow.simulation import Simulation
 from hbdlab.emulator.job.engine import Engine
@@ -37,7 +37,7 @@ class FlowLoading(Loading[Simulation]):
         self._admissions = [Admission(data.latency_s, data.slots) for _ in data.tors]
         self._next_turn = [0.0] * data.servers
         self._fetches: dict[Read, dict[Request, _Fetch]] = {}
-        self._flowing: dict[_Fetch, FlowSet] = {}
+        self._flowing: dict[_Fetch, FluidTransfer] = {}
         self._paths: dict[tuple[int, int, int], Paths] = {}
         self._new_health: Health | None = None
         self._cut_off: set[int] = set()

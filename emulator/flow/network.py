@@ -11,7 +11,7 @@ from hbdlab.emulator.flow.sharing import SLACK, Paths, drain
 
 
 @dataclass(eq=False)
-class FlowSet:
+class FluidTransfer:
     """Flows that start together. It is done when the last of them has ended."""
 
     paths: Paths
@@ -29,7 +29,7 @@ class FluidNetwork:
         self.carried: Floats = np.zeros(0)
         """Bytes on each link, up to the last start, end or change."""
         self._capacity: Floats = np.zeros(0)
-        self._transfers: list[FlowSet] = []
+        self._transfers: list[FluidTransfer] = []
         self._played_until = 0.0
         self._outlook: tuple[float, Floats] | None = None
         """When the next transfer ends, and what every flow then has left."""
@@ -50,20 +50,20 @@ class FluidNetwork:
         self._catch_up()
         self._capacity[links] = np.asarray(rates_bps) / 8
 
-    def start(self, paths: Paths, sizes: ArrayLike) -> FlowSet:
+    def start(self, paths: Paths, sizes: ArrayLike) -> FluidTransfer:
         """Start one flow for each of ``sizes``, in bytes."""
         self._catch_up()
         amounts = np.array(sizes, np.float64)
-        transfer = FlowSet(paths, amounts, amounts, done=not amounts.any())
+        transfer = FluidTransfer(paths, amounts, amounts, done=not amounts.any())
         if not transfer.done:
             self._transfers.append(transfer)
         return transfer
 
-    def reroute(self, transfer: FlowSet, paths: Paths) -> None:
+    def reroute(self, transfer: FluidTransfer, paths: Paths) -> None:
         self._catch_up()
         transfer.paths = paths
 
-    def cancel(self, transfer: FlowSet) -> None:
+    def cancel(self, transfer: FluidTransfer) -> None:
         # No time depends on how far a lone transfer had come, so a large one is not worth playing out finely.
         self._catch_up(slack=math.inf if self._transfers == [transfer] else SLACK)
         if not transfer.done:

@@ -1,6 +1,7 @@
 """What the policies would do, worked out without a lab: the document behind ``hbdlab nics plan``."""
 
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from hbdlab.controllers.arcs.capacity import capacity
@@ -22,13 +23,11 @@ Record = dict[str, Any]
 def plan(spec: RunSpec, nics: NicsSpec) -> Record:
     install = DryRun.of_install(spec, nics)
     rollout = DryRun.of_run(spec, nics)
+    drains = [(began, step.node) for began, step in rollout.steps if step.action == "drain"]
     return {
         "install": _visits(install),
         "rollout": _visits(rollout),
-        "order": [
-            [node_name(step.node) for _, step in together]
-            for _, together in groupby((pair for pair in rollout.steps if pair[1].action == "drain"), lambda p: p[0])
-        ],
+        "order": [[node_name(node) for _, node in together] for _, together in groupby(drains, itemgetter(0))],
         "outlook": _outlook(spec, rollout),
         "nodes": [_state(rollout, nics, node) for node in range(len(nics.nodes))],
         "notes": list(nics.notes),

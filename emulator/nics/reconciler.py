@@ -182,9 +182,8 @@ class Reconciler:
             if not dead and drained != (node in health.drained):
                 struck["drain" if drained else "undrain"].append(node)
         faults = [Fault(at_s, kind, tuple(nodes)) for kind, nodes in struck.items() if nodes]
-        return [f for f in faults if f.kind in ("drain", "fail")], [
-            f for f in faults if f.kind in ("repair", "undrain")
-        ]
+        leaving = [fault for fault in faults if fault.kind in ("drain", "fail")]
+        return leaving, [fault for fault in faults if fault not in leaving]
 
     def _next_step(self, node: int) -> NodeStep | None:
         state, times = self.nodes[node], self._spec.durations

@@ -30,7 +30,7 @@ class Monitor:
         self._stall_s = _longest_stall_s(lab.spec)
         self._traffic: Traffic | None = None
         self._moved_at = time.monotonic()
-        self._breaks_in_step = 0
+        self._counted_after_steps = 0
         self._needless_breaks = 0
 
     def start(self) -> None:
@@ -65,8 +65,8 @@ class Monitor:
             raise self._error(f"is stuck: no byte has moved for {stalled_s:.0f} s")
 
     def _count_breaks(self, broken: Collection[Group], formed: Collection[Group]) -> None:
-        if self._breaks_in_step != self._runner.steps_done:
-            self._breaks_in_step, self._needless_breaks = self._runner.steps_done, 0
+        if self._counted_after_steps != self._runner.steps_done:
+            self._counted_after_steps, self._needless_breaks = self._runner.steps_done, 0
         if self._runner.communicating and time.monotonic() - self._lab.injector.last_at > _EXPLAINED_S:
             self._needless_breaks += len(broken)
         if self._needless_breaks > _MOST_NEEDLESS_BREAKS * self._lab.spec.job.demand.groups:

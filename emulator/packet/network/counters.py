@@ -12,6 +12,8 @@ from hbdlab.topologies.nodes import gpu_name
 
 Counts = dict[tuple[str, str], int]
 """Bytes sent, by (host or router, device)."""
+_COLUMNS = (1, 9, 0, 8, 3, 11)
+"""Where /proc/net/dev has the fields of ``PortCounters``: packets, bytes and drops, each received and then sent."""
 
 
 def parse_devices(text: str) -> dict[str, PortCounters]:
@@ -20,7 +22,7 @@ def parse_devices(text: str) -> dict[str, PortCounters]:
     for line in text.splitlines()[2:]:
         name, _, numbers = line.partition(":")
         fields = numbers.split()
-        counted[name.strip()] = PortCounters(*(int(fields[column]) for column in (1, 9, 0, 8, 3, 11)))
+        counted[name.strip()] = PortCounters(*(int(fields[column]) for column in _COLUMNS))
     return counted
 
 
