@@ -3,14 +3,13 @@
 No error ends the lab. Each is one line on standard error, and the worst of them is the exit status of a piped script.
 """
 
-import codecs
 import io
 import logging
 import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
@@ -20,6 +19,7 @@ from mininet.cli import CLI
 from mininet.log import lg
 
 from hbdlab.core.errors import INTERRUPTED, ExperimentError, HbdlabError, InputError
+from hbdlab.core.files import lines_of
 from hbdlab.emulator.shell.hosts import interrupt, run_on
 from hbdlab.emulator.shell.interactive import LiveLab
 from hbdlab.emulator.shell.session import LabSession
@@ -28,12 +28,6 @@ _HOST_NAME = re.compile(r"n\d+g\d+(-hbd)?", re.IGNORECASE)
 _COMMENT = re.compile(r"(^|\s)#.*")
 _OWN_SYNTAX = ("sh", "py", "px", "time", "noecho", "mpirun")
 """Commands whose arguments are another language's, with its own comments."""
-
-
-def lines_of(stream: io.BufferedReader) -> Iterator[str]:
-    """The lines of a script, in whichever encoding and line ending an editor or PowerShell gave it."""
-    wide = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    yield from io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", "replace")
 
 
 class _Errors(logging.Handler):

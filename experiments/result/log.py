@@ -1,14 +1,12 @@
 """events.jsonl, written and read a line at a time, so that a log of any length takes little memory."""
 
-import codecs
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from heapq import heappop, heappush
 from pathlib import Path
 from typing import TypeVar
 
-from hbdlab.core.errors import InputError
-from hbdlab.core.files import writing
+from hbdlab.core.files import read_lines, writing
 from hbdlab.emulator.events import Event, event_of, line_of
 
 LOG_NAME = "events.jsonl"
@@ -52,7 +50,9 @@ class LogReader:
 
     def __iter__(self) -> Iterator[Event]:
         self.damaged_lines = 0
-        for line in _lines(self._path):
+        for line in read_lines(self._path):
+            if line.isspace():
+                continue
             try:
                 event = event_of(line)
             except ValueError:
@@ -63,7 +63,7 @@ class LogReader:
 
     def only(self, kind: type[SomeEvent]) -> Iterator[SomeEvent]:
         name = f'"{kind.event}"'
-        for line in _lines(self._path):
+        for line in read_lines(self._path):
             if name in line:  # far quicker than parsing the lines of other kinds
                 with suppress(ValueError):
                     if isinstance(event := event_of(line), kind):
@@ -85,18 +85,3 @@ def in_time_order(events: Iterable[SomeEvent]) -> Iterator[SomeEvent]:
             yield earliest
     for _, _, event in sorted(held):
         yield event
-
-
-def _lines(path: Path) -> Iterator[str]:
-    """The lines that are not blank, in whichever encoding and line ending a copy through Windows gave them."""
-    try:
-        with path.open("rb") as raw:
-            is_utf16 = raw.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        with path.open(encoding="utf-16" if is_utf16 else "utf-8-sig", errors="replace") as file:
-            for line in file:
-                if "\0" in line:
-                    raise InputError(f"{path} is not a text file; save it as UTF-8 text")
-                if not line.isspace():
-                    yield line
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None

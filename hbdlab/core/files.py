@@ -20,20 +20,49 @@ PLOT_FORMATS = ("png", "svg", "pdf")
 
 def read_text(path: Path, limit_bytes: int) -> str:
     """A user's text file, in whichever encoding and line ending an editor or spreadsheet gave it."""
-    try:
-        with path.open("rb") as file:
-            raw = file.read(limit_bytes + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    with _reading(path) as file:
+        raw = file.read(limit_bytes + 1)
     if len(raw) > limit_bytes:
         raise InputError(f"{path} is larger than the limit of {limit_bytes // 1024:,} KiB")
     try:
-        text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        text = raw.decode(encoding_of(raw))
     except UnicodeDecodeError:
         text = raw.decode("cp1252", errors="replace")
+    _check_is_text(text, path)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """A text file of any size, a line at a time."""
+    with _reading(path) as file:
+        for line in lines_of(file):
+            _check_is_text(line, path)
+            yield line
+
+
+def lines_of(stream: io.BufferedReader) -> Iterator[str]:
+    """The lines of a file or a pipe, in whichever encoding and line ending an editor or PowerShell gave it."""
+    with io.TextIOWrapper(stream, encoding_of(stream.peek(2)), "replace") as text:
+        yield from text
+
+
+def encoding_of(first_bytes: bytes) -> str:
+    """UTF-16 is what PowerShell's ``>`` writes."""
+    return "utf-16" if first_bytes.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[io.BufferedReader]:
+    try:
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _check_is_text(text: str, path: Path) -> None:
     if "\0" in text:
         raise InputError(f"{path} is not a text file; save it as UTF-8 text")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def output_folder(asked: Path | None, name: str, *, overwrite: bool = False) -> Path:

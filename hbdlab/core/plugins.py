@@ -1,6 +1,5 @@
 """Load and call a researcher's own function, named as ``my.py:function``."""
 
-import codecs
 import inspect
 import sys
 import traceback
@@ -13,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from hbdlab.core.errors import InputError, suggest
+from hbdlab.core.files import encoding_of
 
 _serial = count()
 
@@ -82,7 +82,7 @@ def _module(path: Path, source: bytes) -> ModuleType:
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))  # last, so that the files beside it can be imported but hide no library
     with _blamed_on(path, f"{path} failed to load"):
-        wide = source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # what PowerShell's > writes
+        wide = encoding_of(source) == "utf-16"  # the one encoding that Python does not work out itself
         exec(compile(source.decode("utf-16") if wide else source, path, "exec", dont_inherit=True), vars(module))
     return module
 
