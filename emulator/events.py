@@ -94,6 +94,10 @@ class Recovered(Event):
     groups_touched: int
     switching_ms: float | None = None
     """From the first flow-mod received to the last circuit set."""
+    ended_by: str | None = None
+    """``rewiring`` or ``repair``; None if the job never had as many groups again."""
+    lost_s: float | None = None
+    """The job's time that the fault cost."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +123,43 @@ class Steps(Event):
     """Of any group, the highest ratio of its time to that."""
     dp_wire_s: float | None = None
     """The same for ``dp_s``: the bytes counted on the busiest link, over its rate."""
+    redone_s: float = 0.0
+    """How much longer an interrupted step took than the operations that it kept."""
+    paused_s: float = 0.0
+    """Of the time from ``began`` until ``t``, what went on checkpoints between these steps."""
+
+    @property
+    def step_s(self) -> float:
+        return (self.t - self.began - self.paused_s) / self.count
+
+
+@dataclass(frozen=True)
+class RolledBack(Event):
+    """A group broke, so the job gave up the step under way and all since its last checkpoint, and restarts."""
+
+    event = "rollback"
+    steps_kept: int
+    steps_lost: int
+    """Finished steps, which will be logged again under the same numbers."""
+    lost_s: float
+    """The job's time that was thrown away."""
+
+
+@dataclass(frozen=True)
+class Accounted(Event):
+    """Where the job's time has gone since the first step began. The six times add up to ``t``.
+
+    Each is the mean over the groups that the job wants. A rollback moves time from ``kept_s`` to ``lost_work_s``.
+    """
+
+    event = "account"
+    kept_s: float
+    no_group_s: float
+    waiting_s: float
+    lost_work_s: float
+    restarting_s: float
+    slowed_s: float
+    healthy_step_s: float
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from hbdlab.topologies.dcn.base import Uplink
-from hbdlab.topologies.nodes import Fibre, node_name
+from hbdlab.topologies.nodes import Fibre, domain_name, node_name
 
 FaultKind = Literal[
-    "fail",  # nodes or DCN switches
+    "fail",  # nodes, or switches of the DCN or the HBD
     "repair",
     "cut",  # a fibre or an uplink
     "mend",
@@ -31,13 +31,16 @@ class Fault:
     fibre: Fibre | None = None
     uplink: Uplink | None = None
     value: float = 0.0
+    domains: tuple[int, ...] = ()
+    """The HBD's switches; ``switches`` are the DCN's."""
 
     @property
     def targets(self) -> list[str]:
         """What the fault strikes, by name."""
         if self.kind == "restart":
             return ["controller"]
-        return [*map(node_name, self.fibre or self.nodes), *(self.uplink or self.switches)]
+        nodes = map(node_name, self.fibre or self.nodes)
+        return [*nodes, *map(domain_name, self.domains), *(self.uplink or self.switches)]
 
     @property
     def in_the_dcn(self) -> bool:

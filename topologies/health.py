@@ -30,6 +30,8 @@ class Health:
     """The share of its rate that each has left."""
     slow_in_the_dcn: Mapping[Uplink | str, float] = field(default_factory=dict)
     """The same for uplinks and switches."""
+    dead_domains: frozenset[int] = frozenset()
+    slow_domains: Mapping[int, float] = field(default_factory=dict)
 
     def after(self, fault: Fault) -> Health:
         nodes, switches = frozenset(fault.nodes), frozenset(fault.switches)
@@ -37,9 +39,11 @@ class Health:
         uplinks = frozenset([fault.uplink] if fault.uplink else [])
         match fault.kind:
             case "fail":
-                return replace(self, dead=self.dead | nodes, dead_switches=self.dead_switches | switches)
+                failed = replace(self, dead=self.dead | nodes, dead_switches=self.dead_switches | switches)
+                return replace(failed, dead_domains=self.dead_domains.union(fault.domains))
             case "repair":
                 healed = replace(self, dead=self.dead - nodes, dead_switches=self.dead_switches - switches)
+                healed = replace(healed, dead_domains=self.dead_domains.difference(fault.domains))
                 return healed._at_share(fault, 1.0)
             case "cut":
                 return replace(self, cut=self.cut | fibres, cut_uplinks=self.cut_uplinks | uplinks)
@@ -62,7 +66,11 @@ class Health:
         if fault.fibre:
             return replace(self, slow_fibres=_below_full({**self.slow_fibres, fault.fibre: share}))
         parts: Iterable[Uplink | str] = [fault.uplink] if fault.uplink else fault.switches
-        return replace(self, slow_in_the_dcn=_below_full({**self.slow_in_the_dcn, **dict.fromkeys(parts, share)}))
+        return replace(
+            self,
+            slow_in_the_dcn=_below_full({**self.slow_in_the_dcn, **dict.fromkeys(parts, share)}),
+            slow_domains=_below_full({**self.slow_domains, **dict.fromkeys(fault.domains, share)}),
+        )
 
     def uplink_share(self, link: Uplink) -> float:
         """The share of its rate that a DCN link has left; 0 when it is down."""
@@ -86,7 +94,10 @@ class Health:
 
     def damage(self, cluster: Cluster) -> Damage:
         """What no group can use."""
-        return Damage(self.without_ranks(cluster.dcn) | cluster.hbd.cut_off(self.dead, self.cut), self.cut)
+        hbd = cluster.hbd
+        behind_dead_switches = [hbd.domains[domain] for domain in self.dead_domains]
+        unusable = self.without_ranks(cluster.dcn).union(hbd.cut_off(self.dead, self.cut), *behind_dead_switches)
+        return Damage(unusable.union(hbd.spoilt_by(unusable)), self.cut)
 
     def down_ports(self, cluster: Cluster) -> set[tuple[int, int]]:
         """The (node, port) pairs of the optical switches that have no light, those of dead nodes included."""

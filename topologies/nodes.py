@@ -26,6 +26,11 @@ def node_name(node: int) -> str:
     return f"n{node}"
 
 
+def domain_name(domain: int) -> str:
+    """The switch of a switched HBD's domain."""
+    return f"hbd{domain}"
+
+
 def gpu_name(node: int, gpu: int) -> str:
     return f"n{node}g{gpu}"
 

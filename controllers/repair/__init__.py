@@ -22,11 +22,13 @@ from hbdlab.controllers.placement import place
 from hbdlab.controllers.placement.dp_layout import cross_tor_share, dp_layout
 from hbdlab.controllers.repair.bypass import bypasses
 from hbdlab.controllers.repair.moves import FEW_GROUPS, Moves
+from hbdlab.controllers.repair.pools import regroup_in_pools
 from hbdlab.controllers.repair.shifts import Shift, gentlest_shifts
 from hbdlab.topologies.cluster import Cluster, Demand
 from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.dcn.fattree import FatTree
 from hbdlab.topologies.hbd.circuits import lit_hops
+from hbdlab.topologies.hbd.pooled import PooledHbd
 from hbdlab.topologies.nodes import Group
 
 
@@ -37,6 +39,8 @@ def repair(
 
     ``stuck`` names the lit nodes that cannot be rewired, with the hops that each has lit.
     """
+    if isinstance(cluster.hbd, PooledHbd):
+        return regroup_in_pools(cluster.hbd, demand, settled, damage)
     size = demand.tp // cluster.ring.gpus_per_node
     if not settled and not stuck:
         return place(cluster, demand, damage)

@@ -11,6 +11,7 @@ from hbdlab.emulator.flow.messages import MAX_NODES, ModelledMessages
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.health import Health
 from hbdlab.topologies.nodes import Group
 
@@ -25,7 +26,9 @@ class BuiltinPlanner:
 
     def __init__(self, spec: RunSpec, emit: Emit) -> None:
         self._spec = spec
-        self._messages = ModelledMessages(spec.cluster, emit) if spec.cluster.ring.nodes <= MAX_NODES else None
+        hbd = spec.cluster.hbd
+        logged = isinstance(hbd, KHopRing) and hbd.nodes <= MAX_NODES
+        self._messages = ModelledMessages(spec.cluster, emit) if logged else None
         self._health = Health()
         self._damage: Damage | None = None
         self._settled: list[Group] = []

@@ -7,6 +7,14 @@ from typing import Any, ClassVar
 FORMAT = 1
 RECOVERY_TIMES = ("detect_ms", "rewire_ms", "outage_ms", "resume_ms")
 """The fields of a recovery that count from its fault, in the order in which they come."""
+LOSSES = {
+    "no_group": "a group was missing",
+    "waiting": "waiting",
+    "lost_work": "work thrown away",
+    "restarting": "restarting",
+    "slowed": "slowed steps",
+}
+"""The shares of ``goodput`` that are not work, with their words."""
 
 
 def checks_sums(engine: str) -> bool:
@@ -64,11 +72,13 @@ class RecoveryFigures:
     resume_ms: float | None = None
     groups_touched: int = 0
     switching_ms: float | None = None
+    ended_by: str | None = None
+    lost_s: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class GoodputRow:
-    """Where the wanted groups' time went on one architecture, as four shares that add up to 1."""
+    """Where the wanted groups' time went on one architecture, as six shares that add up to 1."""
 
     architecture: str
     goodput: float
@@ -76,15 +86,26 @@ class GoodputRow:
     lost_work: float
     restarting: float
     restarts: int
+    waiting: float = 0.0
+    slowed: float = 0.0
+    healthy_step_s: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class GoodputFigures:
+    """Shares of the wanted groups' time, which add up to 1. A result of 0.1.0 has only the first."""
+
     share: float
+    no_group: float | None = None
+    waiting: float | None = None
+    lost_work: float | None = None
+    restarting: float | None = None
+    slowed: float | None = None
+    healthy_step_s: float | None = None
     span_s: float
-    rows: list[GoodputRow]
+    rows: list[GoodputRow] = field(default_factory=list)
     """This run, and then each rival."""
-    notes: list[str]
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

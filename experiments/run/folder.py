@@ -8,6 +8,7 @@ from hbdlab.experiments.result.log import LOG_NAME, LogWriter
 from hbdlab.experiments.result.model import RunResult
 from hbdlab.experiments.result.stored import RESULT_NAME
 from hbdlab.topologies.cluster import Cluster, Demand
+from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.wiring import wiring_document
 
 _OWN_FILES = (
@@ -35,7 +36,7 @@ def remove_own_files(folder: Path) -> None:
 def write_outputs(folder: Path, result: RunResult, cluster: Cluster, demand: Demand) -> None:
     """The result comes first. The plots and the report are drawn from the files, as ``hbdlab report`` draws them."""
     write_json(folder / RESULT_NAME, result.document())
-    if cluster.ring.nodes <= _MOST_NODES_WIRED:
+    if isinstance(cluster.hbd, KHopRing) and cluster.hbd.nodes <= _MOST_NODES_WIRED:
         write_json(folder / "wiring.json", wiring_document(cluster, demand))
 
     # Matplotlib is slow to import, and a run without a folder does not need it.

@@ -69,15 +69,15 @@ class FaultEntry(Section):
         names = [given] if isinstance(given, str) else list(dict.fromkeys(given))
         with at_key(kind):
             of_the_tree = [name for name in names if name.startswith(("tor", "agg", "core"))]
-            switches = tuple(map(cluster.tree.switch, of_the_tree))
-            nodes = tuple(cluster.ring.node(name) for name in names if name not in of_the_tree)
+            switches = tuple(map(cluster.dcn.switch, of_the_tree))
+            nodes = tuple(cluster.hbd.node(name) for name in names if name not in of_the_tree)
             if kind == "slow" and len(names) == 1 and switches:
                 return Fault(self.at, kind, switches=switches, value=value)
             if kind in ("cut", "mend", "slow"):
                 if len(names) != 2 or len(nodes) == 1:
                     raise InputError("a link has two ends; write two nodes, [n4, n5], or two switches, [tor0, agg1]")
                 if switches:
-                    return Fault(self.at, kind, uplink=cluster.tree.link(*switches), value=value)
+                    return Fault(self.at, kind, uplink=cluster.dcn.link(*switches), value=value)
                 _check_fibre(cluster, *nodes)
                 return Fault(self.at, kind, fibre=fibre(*nodes), value=value)
             if switches and kind not in ("fail", "repair"):

@@ -65,7 +65,7 @@ class RandomFaults(Section):
 
 
 def _parts(cluster: Cluster, part: PartKind) -> list[Any]:
-    ring, tree = cluster.ring, cluster.tree
+    ring, tree = cluster.hbd, cluster.dcn
     return list(
         {"node": range(ring.nodes), "fibre": ring.fibres(), "switch": tree.switches, "uplink": tree.links()}[part]
     )
@@ -152,7 +152,7 @@ class TraceReplay(Section):
                     trace = read_trace(self.file, self.trace_start)
                 except InputError as error:
                     raise InputError(_with_keys(str(error))) from None
-        ring = cluster.ring
+        ring = cluster.hbd
         return Layout(trace, ring.nodes, ring.gpus_per_node, self.trace_nodes, self.server_gpus, self.together)
 
 

@@ -3,90 +3,29 @@
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from hbdlab.controllers.placement import resolve_placement
 from hbdlab.core.errors import InputError
 from hbdlab.core.units import parse_number
 from hbdlab.emulator.job.spec import Job
 from hbdlab.emulator.spec import RunSpec
-from hbdlab.emulator.workloads.collectives import CollectiveKind
 from hbdlab.emulator.workloads.tp_dp import tp_dp_step
+from hbdlab.experiments.scenario.cluster import ClusterSection
 from hbdlab.experiments.scenario.data import DataSection
 from hbdlab.experiments.scenario.faults import FaultEntry
 from hbdlab.experiments.scenario.generated import RandomFaults, TraceReplay
+from hbdlab.experiments.scenario.job import JobSection
 from hbdlab.experiments.scenario.nics import NicsSection
 from hbdlab.experiments.scenario.section import (
     KeyedError,
-    Number,
-    Rate,
     Section,
-    Size,
     Time,
     Whole,
-    Word,
     at_key,
-    folder_of,
 )
 from hbdlab.topologies.cluster import Cluster, Demand
-from hbdlab.topologies.dcn.fattree import FatTree
 from hbdlab.topologies.faults import Fault
-from hbdlab.topologies.hbd.khop import STANDARD_HOPS, KHopRing
-
-MAX_NODES = 1 << 20
-Count = Annotated[Whole, Field(ge=1)]
-
-
-class ClusterSection(Section):
-    nodes: Annotated[Count, Field(le=MAX_NODES)]
-    gpus_per_node: Annotated[Literal[4, 8], BeforeValidator(parse_number)] = 4
-    k: Count | None = None
-    bundles: tuple[tuple[int, ...], ...] | None = None
-    nodes_per_tor: Count = 2
-    tors_per_pod: Count | None = None
-    uplinks: Annotated[Count, Field(le=64)] = 2
-    oversubscription: Annotated[Number, Field(gt=0)] = 1.0
-    hbd_rate: Rate = 6.4e12
-    dcn_rate: Rate = 400e9
-    hop_latency: Time = 0.0
-
-    def hardware(self) -> Cluster:
-        if self.bundles is None and (self.k or 2) not in STANDARD_HOPS:
-            raise KeyedError("k", f"{self.k} has no standard wiring; use 1 to 4, or list your own bundles")
-        with at_key("bundles"):
-            hops = STANDARD_HOPS[self.k or 2] if self.bundles is None else self.bundles
-            ring = KHopRing(self.nodes, int(self.gpus_per_node), hops)
-        if self.k not in (None, ring.k):
-            raise KeyedError("k", f"{self.k} is not the longest hop in bundles; use {ring.k}, or leave k out")
-        tors_per_pod = self.tors_per_pod or min(256, -(-self.nodes // self.nodes_per_tor))
-        return Cluster(ring, FatTree(self.nodes, self.nodes_per_tor, tors_per_pod, self.uplinks, self.oversubscription))
-
-
-class JobSection(Section):
-    tp: Count
-    groups: Count | None = None
-    dp: Count = 1
-    placement: str = Demand.placement
-    steps: Annotated[Count, Field(le=10**12)] = 10
-    collective: Annotated[CollectiveKind, Word] = "all-reduce"
-    tp_bytes: Size = 2 << 20
-    dp_bytes: Size = 128 << 10
-    compute: Time = 0.0
-    patience: Time = 0.5
-    checkpoint_interval: Annotated[Time, Field(gt=0)] | None = None
-    restart_time: Time | None = None
-
-    @field_validator("placement")
-    @classmethod
-    def _known_placement(cls, name: str, info: ValidationInfo) -> str:
-        return resolve_placement(name, folder_of(info))
-
-    @field_validator("tp_bytes", "dp_bytes")
-    @classmethod
-    def _whole_floats(cls, size: int) -> int:
-        if size == 0 or size % 4:
-            raise InputError(f"{size} bytes is not a whole number of float32 elements; use {size // 4 * 4 + 4}")
-        return size
+from hbdlab.topologies.hbd.khop import KHopRing
 
 
 class TimingSection(Section):
@@ -124,7 +63,6 @@ class Scenario(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        self._listed_faults(self.hardware())
         job, nodes, per_node = self.job, self.cluster.nodes, int(self.cluster.gpus_per_node)
         if job.tp > nodes * per_node:
             cure = f"use at most {nodes * per_node}, or add nodes"
@@ -139,11 +77,12 @@ class Scenario(Section):
             raise KeyedError("job.groups", f"{groups} groups of TP-{job.tp} do not fit on {nodes} nodes; {cure}")
         if job.dp > groups:
             raise KeyedError("job.dp", f"{job.dp} is more than the job's {groups} TP group(s); use at most {groups}")
+        self._listed_faults(self.hardware())
         return self
 
     def hardware(self) -> Cluster:
         with at_key("cluster"):
-            return self.cluster.hardware()
+            return self.cluster.hardware(self.job.tp)
 
     def demand(self) -> Demand:
         job = self.job
@@ -174,7 +113,9 @@ class Scenario(Section):
         """The same with every default filled in."""
         document = self.model_dump(mode="json", by_alias=True, exclude_none=True)
         cluster = self.hardware()
-        document["cluster"] |= {"k": cluster.ring.k, "tors_per_pod": cluster.tree.tors_per_pod}
+        if isinstance(cluster.hbd, KHopRing):
+            document["cluster"]["k"] = cluster.hbd.k
+        document["cluster"]["tors_per_pod"] = cluster.tree.tors_per_pod
         document["job"]["groups"] = self.demand().groups
         return document | {"slowdown": slowdown}
 

@@ -11,6 +11,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     PlainSerializer,
     ValidationError,
     ValidationInfo,
@@ -45,6 +46,7 @@ def _beside_the_scenario(path: Path, info: ValidationInfo) -> Path:
 
 
 Whole = Annotated[int, BeforeValidator(_whole)]
+Count = Annotated[Whole, Field(ge=1)]
 Number = Annotated[float, BeforeValidator(units.parse_number)]
 Share = Annotated[float, BeforeValidator(units.parse_share)]
 Rate = Annotated[float, BeforeValidator(units.parse_rate), PlainSerializer(lambda bps: units.format_rate(bps))]

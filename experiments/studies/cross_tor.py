@@ -13,7 +13,7 @@ from hbdlab.controllers.placement import place, resolve_placement
 from hbdlab.controllers.placement.dp_layout import cross_tor_share, dp_layout, listed_layout
 from hbdlab.core.confidence import estimate
 from hbdlab.core.errors import InputError
-from hbdlab.experiments.scenario.model import MAX_NODES
+from hbdlab.experiments.scenario.cluster import MAX_NODES
 from hbdlab.experiments.studies.architectures import check_sizes
 from hbdlab.experiments.studies.study import Column, Row, Study
 from hbdlab.topologies.cluster import Cluster, Demand

@@ -24,9 +24,22 @@ class Hbd(ABC):
     def fibres_of(self, group: Group) -> Iterable[Fibre]:
         """The links that a collective in this group takes."""
 
-    @abstractmethod
+    @property
+    def domains(self) -> Sequence[range]:
+        """The nodes behind each of its switches, which users know as ``hbd0``, ``hbd1`` and so on."""
+        return ()
+
+    def crosses_the_dcn(self, size: int) -> bool:
+        """Whether a collective in a group of ``size`` nodes needs the DCN."""
+        return False
+
     def cut_off(self, dead: Set[int], cut: Set[Fibre]) -> Set[int]:
-        """The further nodes that these faults reach, so that no group can use them."""
+        """The further nodes that lose all their links with these, so that no group can use them."""
+        return frozenset()
+
+    def spoilt_by(self, unusable: Set[int]) -> Set[int]:
+        """The further nodes that are of no use without these."""
+        return frozenset()
 
     def gpus(self, nodes: Iterable[int] | None = None) -> list[Gpu]:
         """The GPUs of some nodes; by default, of all."""

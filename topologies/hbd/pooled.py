@@ -1,0 +1,133 @@
+"""The K-Hop Ring's rivals, as hardware that a job can run on.
+
+None has a controller that a user could replace. Each has *pools*: sets of nodes, any of which can form a group with
+one another. A switch's domain is a pool with room for spares. A ring that is cabled once is a pool with none.
+Domains, cubes and rings are runs of consecutive nodes.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+from hbdlab.topologies.hbd.base import Hbd
+from hbdlab.topologies.nodes import Fibre, Group, fibre
+
+
+@dataclass(frozen=True)
+class PooledHbd(Hbd):
+    name: str
+    nodes: int
+    gpus_per_node: int
+
+    @abstractmethod
+    def pool_nodes(self, size: int) -> int:
+        """How many nodes make a pool, for groups of ``size`` nodes. The last pool may be short."""
+
+    def pools(self, size: int) -> list[range]:
+        return _runs(self.nodes, self.pool_nodes(size))
+
+    def can_form(self, nodes: Sequence[int]) -> bool:
+        real = {node for node in nodes if 0 <= node < self.nodes} - self.spoilt_by(set())
+        return len(real) == len(nodes) and len({node // self.pool_nodes(len(nodes)) for node in nodes}) == 1
+
+    def fibres(self) -> Iterator[Fibre]:
+        return iter(())
+
+    def fibres_of(self, group: Group) -> Iterable[Fibre]:
+        return ()
+
+
+@dataclass(frozen=True)
+class NoHbd(PooledHbd):
+    """The Fat-Tree alone: TP runs over each GPU's DCN port, beside DP."""
+
+    def pool_nodes(self, size: int) -> int:
+        return self.nodes
+
+    def crosses_the_dcn(self, size: int) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class SwitchedDomains(PooledHbd):
+    """One switch to a domain, at a GPU's full HBD rate. A group that is larger than a domain may lie anywhere."""
+
+    domain_nodes: int
+
+    @cached_property
+    def domains(self) -> Sequence[range]:
+        return _runs(self.nodes, self.domain_nodes)
+
+    def pool_nodes(self, size: int) -> int:
+        return self.nodes if self.crosses_the_dcn(size) else self.domain_nodes
+
+    def crosses_the_dcn(self, size: int) -> bool:
+        return size > self.domain_nodes
+
+
+@dataclass(frozen=True)
+class CubePods(PooledHbd):
+    """TPUv4: a pod's optical switch joins its whole cubes. A node that is out of service spoils its cube."""
+
+    cube_nodes: int
+    pod_nodes: int
+
+    @cached_property
+    def domains(self) -> Sequence[range]:
+        return _runs(self.nodes, self.pod_nodes)
+
+    def pool_nodes(self, size: int) -> int:
+        return self.pod_nodes
+
+    def spoilt_by(self, unusable: Set[int]) -> set[int]:
+        """A last cube that lacks nodes is never whole."""
+        firsts = {node - node % self.cube_nodes for node in (*unusable, self.nodes)}
+        return {node for first in firsts for node in range(first, min(first + self.cube_nodes, self.nodes))}
+
+
+@dataclass(frozen=True)
+class FixedRings(PooledHbd):
+    """SiP-Ring: each group is cabled once, as a ring. Nodes that are left over belong to none."""
+
+    ring_nodes: int
+
+    @cached_property
+    def rings(self) -> list[Group]:
+        return [tuple(run) for run in _runs(self.nodes, self.ring_nodes) if len(run) == self.ring_nodes]
+
+    def pool_nodes(self, size: int) -> int:
+        return self.ring_nodes
+
+    def fibres(self) -> Iterator[Fibre]:
+        return (pair for ring in self.rings for pair in self.fibres_of(ring))
+
+    def fibres_of(self, group: Group) -> Iterable[Fibre]:
+        ring = sorted(group)
+        closing = [(ring[0], ring[-1])] if len(ring) > 2 else []
+        return [*(fibre(*pair) for pair in pairwise(ring)), *closing]
+
+
+@dataclass(frozen=True)
+class FixedTiles(PooledHbd):
+    """TPUv3's torus and Dojo's mesh: each group is one tile of a grid that is as near a square as can be."""
+
+    tile_nodes: int
+    wraps: bool
+    """Whether the grid is a torus."""
+
+    def pool_nodes(self, size: int) -> int:
+        return self.tile_nodes
+
+    @cached_property
+    def grid(self) -> tuple[int, int]:
+        """Its rows and its columns of tiles. The last row may be short."""
+        tiles = self.nodes // self.tile_nodes
+        columns = math.isqrt(max(tiles - 1, 0)) + 1
+        return -(-tiles // columns), columns
+
+
+def _runs(nodes: int, length: int) -> list[range]:
+    return [range(first, min(first + length, nodes)) for first in range(0, nodes, length)]
