@@ -24,7 +24,7 @@ def marks_of_faults(cluster: Cluster, injections: Iterable[Injected]) -> Iterato
         health = health.after(fault)
         stranded_before = stranded
         if (fault.switches or fault.uplink) and fault.kind != "slow":  # no other fault changes it, and it is slow
-            stranded = health.stranded(cluster.tree)
+            stranded = health.stranded(cluster.dcn)
         nodes = (*fault.nodes, *sorted(stranded_before ^ stranded))
         marks: Marks = {node_name(node): _trouble(node, health, stranded) for node in nodes}
         for switch in fault.switches:
@@ -50,7 +50,7 @@ def _trouble(node: int, health: Health, stranded: frozenset[int]) -> str | None:
 def _fault(cluster: Cluster, injection: Injected) -> Fault:
     """The log names a fault's targets, and their names tell which parts they are."""
     kind = cast(Any, injection.kind)  # a later hbdlab may know more kinds
-    nodes = tuple(cluster.ring.node(name) for name in injection.targets if re.fullmatch(r"n\d+", name))
+    nodes = tuple(cluster.hbd.node(name) for name in injection.targets if re.fullmatch(r"n\d+", name))
     switches = tuple(name for name in injection.targets if name.startswith(("tor", "agg", "core")))
     may_be_a_link = kind in ("cut", "mend", "slow")
     if may_be_a_link and len(nodes) == 2:

@@ -13,6 +13,7 @@ from hbdlab.core.markup import join, tag
 from hbdlab.experiments.report import series, summary, timeline
 from hbdlab.experiments.report.figures import short
 from hbdlab.experiments.report.saved import SavedRun
+from hbdlab.topologies.hbd.khop import KHopRing
 
 _SCRIPTS = ("dom.js", "replay.js", "ring.js", "overview.js", "tree.js", "throughput.js", "recovery.js", "player.js")
 
@@ -53,7 +54,10 @@ def _names(runs: Sequence[SavedRun]) -> list[str]:
 
 def _drawn(run: SavedRun, name: str) -> dict[str, Any]:
     """All that the scripts need of a run."""
-    ring = run.cluster.ring
+    hbd = run.cluster.hbd
+    ring: dict[str, Any] = {"nodes": hbd.nodes, "closed": True, "hops": []}
+    if isinstance(hbd, KHopRing):
+        ring |= {"closed": hbd.closed, "hops": sorted(hop for hop in hbd.paths if hop > 0)}
     tree = run.cluster.tree
     incidents = timeline.incidents(run)
     # As on the flow engine itself: it starts a real controller only for one of the user's, or for a lost channel.
@@ -63,7 +67,7 @@ def _drawn(run: SavedRun, name: str) -> dict[str, Any]:
         "name": name,
         "modelledMessages": not real_controller,
         "engine": run.result.engine,
-        "ring": {"nodes": ring.nodes, "closed": ring.closed, "hops": sorted(hop for hop in ring.paths if hop > 0)},
+        "ring": ring,
         "tree": {"tors": tree.tors, "pods": tree.pods, "torsPerPod": tree.tors_per_pod, "uplinks": tree.uplinks},
         "faults": [_drawn_fault(incident) for incident in incidents],
         "moments": [moment.document() for moment in timeline.moments(run, incidents)],

@@ -41,7 +41,7 @@ def plot_run(run: SavedRun, folder: Path) -> None:
 
 
 def _ring(axes: Axes, cluster: Cluster, groups: list[list[str]], faults: Sequence[Injected], title: str) -> None:
-    ring = cluster.ring
+    ring = cluster.hbd
     angles = np.pi / 2 - 2 * np.pi * np.arange(ring.nodes) / ring.nodes  # clockwise from the top
     points = np.column_stack([np.cos(angles), np.sin(angles)])
     dead = _dead_parts(faults)

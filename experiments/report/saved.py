@@ -79,9 +79,9 @@ def _not_a_run(path: Path) -> str:
 
 def _hardware_only(document: dict[str, Any]) -> Scenario:
     """The rest of a scenario may name a trace or code of the user's, which a report must neither need nor run."""
-    cluster = document.get("cluster")
-    tp = cluster.get("gpus_per_node", 4) if isinstance(cluster, dict) else 4
-    return load_scenario({"cluster": cluster, "slowdown": document.get("slowdown"), "job": {"tp": tp}})
+    job = document.get("job")
+    cabled_for = {"tp": job.get("tp")} if isinstance(job, dict) else {}  # fixed rings and tiles fit one size of group
+    return load_scenario({"cluster": document.get("cluster"), "slowdown": document.get("slowdown"), "job": cabled_for})
 
 
 def _outline(path: Path) -> LogOutline:

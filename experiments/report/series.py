@@ -148,7 +148,7 @@ def link_loads(run: SavedRun) -> dict[str, Any]:
     in_the_end = run.log.last_link_loads
     if not in_the_end or not in_the_end.bytes or in_the_end.t <= 0:
         return {"peak": 0, "steps": LOAD_STEPS, "intervals": [], "after": []}
-    tree = run.cluster.tree
+    tree = run.cluster.dcn
     rates = {"-".join(link): tree.rate_bps(link, run.node_dcn_bps) for link in tree.links()}
     most_samples = max(1, MAX_LOADS // (4 * len(rates)))
     samples = [LinkLoads(0, {}), *_thinned(lambda: _link_totals(run), most_samples)]

@@ -20,6 +20,7 @@ from hbdlab.experiments.report.figures import (
 from hbdlab.experiments.report.saved import SavedRun
 from hbdlab.experiments.report.sections import records, section
 from hbdlab.experiments.result.model import RecoveryFigures
+from hbdlab.topologies.hbd.khop import KHopRing
 
 LETTERS = "AB"
 _MOST_WARNINGS = 10
@@ -83,11 +84,12 @@ def _card(letter: str, title: str, content: Html) -> Html:
 
 def _setting(run: SavedRun) -> str:
     result = run.result
-    ring = run.cluster.ring
+    hbd = run.cluster.hbd
+    fabric = f"K={hbd.k}" if isinstance(hbd, KHopRing) else result.scenario["cluster"]["fabric"]
     job = result.job
     parts = [
         f"{result.engine} engine" + (f", {result.datapath} datapath" if result.datapath else ""),
-        f"{ring.nodes:,} nodes \N{MULTIPLICATION SIGN} {ring.gpus_per_node} GPUs, K={ring.k}",
+        f"{hbd.nodes:,} nodes \N{MULTIPLICATION SIGN} {hbd.gpus_per_node} GPUs, {fabric}",
         f"TP-{job.get('tp')} {job.get('collective', 'all-reduce')}, DP-{job.get('dp', 1)}",
         f"{job.get('placement')} placement",
     ]

@@ -127,8 +127,8 @@ def _with_groups(run: SavedRun, stops: list[Moment], faults: list[FaultIncident]
             else:
                 shown_at = Moment(max(change.t, shown_at.t), "groups", _describe(change))
                 added.append(shown_at)
-        broken = [list(map(run.cluster.ring.node, names)) for names in change.broken]
-        formed = [list(map(run.cluster.ring.node, names)) for names in change.formed]
+        broken = [list(map(run.cluster.hbd.node, names)) for names in change.broken]
+        formed = [list(map(run.cluster.hbd.node, names)) for names in change.formed]
         shown_at.groups |= numbers.apply(broken, formed)
     return sorted(stops + added, key=lambda moment: moment.t)
 
