@@ -20,6 +20,8 @@ FaultKind = Literal[
     "duplicate",  # the nodes' switches repeat their latest port reports
     "restart",  # the controller
 ]
+CONTROL_KINDS: tuple[FaultKind, ...] = ("disconnect", "reconnect", "lag", "duplicate", "restart")
+"""Those that need a controller."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -11,7 +11,8 @@ from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.dcn.base import Dcn, Uplink
 from hbdlab.topologies.dcn.routes import Routes
 from hbdlab.topologies.faults import Fault
-from hbdlab.topologies.nodes import Fibre, fibre
+from hbdlab.topologies.hbd.base import Hbd
+from hbdlab.topologies.nodes import Fibre, Group, fibre
 
 _Hardware = TypeVar("_Hardware")
 
@@ -77,6 +78,27 @@ class Health:
         if link in self.cut_uplinks or not self.dead_switches.isdisjoint(link):
             return 0.0
         return min(self.slow_in_the_dcn.get(part, 1.0) for part in (link, *link))
+
+    def hbd_shares(self, hbd: Hbd, group_of: Callable[[int], Group | None]) -> dict[Group, float]:
+        """The share of its HBD rate that each slowed group has left. A ring moves at the pace of its slowest link.
+
+        ``group_of`` gives a node's group. Working from the damage keeps a healthy data centre free of cost.
+        """
+        at_nodes = [*hbd.slowed_by(self.dead).items()]
+        at_nodes += [(node, share) for domain, share in self.slow_domains.items() for node in hbd.domains[domain]]
+        slowed = [(group_of(node), share) for node, share in at_nodes]
+        for pair, share in self.slow_fibres.items():
+            if (group := group_of(pair[0])) and pair in hbd.fibres_of(group):
+                slowed.append((group, share))
+        shares: dict[Group, float] = {}
+        for group, share in slowed:
+            if group:
+                shares[group] = min(share, shares.get(group, 1.0))
+        return shares
+
+    def hbd_share(self, hbd: Hbd, group: Group) -> float:
+        """The same for one group."""
+        return self.hbd_shares(hbd, dict.fromkeys(group, group).get).get(group, 1.0)
 
     def routes(self, dcn: Dcn) -> Routes:
         """What the DCN's routes converge to."""

@@ -179,16 +179,9 @@ class Regrouping:
         hurt = {*map(self._lit_group_of.get, self._damage.nodes), *map(self._group_on, self._damage.fibres)}
         before, self._whole_groups = self._whole_groups, self._lit_groups.difference(hurt)
         broken = before - self._whole_groups
-        self._collectives.set_shares(self._slowed_groups())
+        self._collectives.set_shares(self._health.hbd_shares(self._spec.cluster.hbd, self._lit_group_of.get))
         self._groups.change(self._clock.now, broken, formed=self._whole_groups - before)
         return broken
-
-    def _slowed_groups(self) -> dict[Group, float]:
-        shares: dict[Group, float] = {}
-        for pair, share in self._health.slow_fibres.items():
-            if group := self._group_on(pair):
-                shares[group] = min(share, shares.get(group, 1.0))
-        return shares
 
     def _group_on(self, pair: Fibre) -> Group | None:
         group = self._lit_group_of.get(pair[0])

@@ -10,6 +10,7 @@ from typing import Any, cast
 from hbdlab.core.errors import InputError, suggest
 from hbdlab.emulator.control.process import check_controller
 from hbdlab.emulator.events import Emit, Event, Steps
+from hbdlab.emulator.fabric_limits import check_fabric
 from hbdlab.emulator.spec import ControllerSpec, Datapath, Framework, RunSpec
 from hbdlab.experiments.scenario import Scenario, to_spec
 
@@ -38,6 +39,7 @@ class FlowEngine:
 
         slowdown = 1 if scenario.slowdown == "auto" else scenario.slowdown
         spec = replace(to_spec(scenario, slowdown), controller=controller)
+        check_fabric(spec.cluster.hbd, scenario.job.tp, controller)
         check_flow(spec)
         for extension in spec.extensions:
             extension.check(spec, "flow", slowdown)
@@ -75,6 +77,7 @@ class PacketEngine:
         for key in ("checkpoint_interval", "restart_time"):
             if getattr(scenario.job, key) is not None:
                 raise InputError(f"job.{key}: only the flow engine models this; leave it out, or use --engine flow")
+        check_fabric(scenario.hardware().hbd, scenario.job.tp, controller)
         preflight.check_size(to_spec(scenario.model_copy(update=_HARDWARE_ONLY), 1))
         captures = capture_points(scenario.hardware(), pcap)
         preflight.check_machine(datapath)

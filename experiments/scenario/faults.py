@@ -1,5 +1,6 @@
 """The entries of a scenario's ``faults`` list."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
@@ -8,10 +9,11 @@ from hbdlab.core.errors import InputError
 from hbdlab.core.units import format_time
 from hbdlab.experiments.scenario.section import KeyedError, Section, Share, Time, Word, at_key, listed
 from hbdlab.topologies.cluster import Cluster
-from hbdlab.topologies.faults import Fault, FaultKind
-from hbdlab.topologies.nodes import fibre, node_name
+from hbdlab.topologies.faults import CONTROL_KINDS, Fault, FaultKind
+from hbdlab.topologies.hbd.khop import KHopRing
 
 _KINDS: tuple[FaultKind, ...] = get_args(FaultKind)
+_DCN_TIERS = ("tor", "agg", "core")
 
 
 def _names(given: Any) -> Any:
@@ -62,34 +64,36 @@ class FaultEntry(Section):
 
     def resolve(self, cluster: Cluster) -> Fault:
         kind = next(kind for kind in _KINDS if getattr(self, kind) is not None)
-        if kind == "restart":
-            return Fault(self.at, kind)
-        given = getattr(self, kind)
-        value = self.to or self.by or 0.0
-        names = [given] if isinstance(given, str) else list(dict.fromkeys(given))
         with at_key(kind):
-            of_the_tree = [name for name in names if name.startswith(("tor", "agg", "core"))]
-            switches = tuple(map(cluster.dcn.switch, of_the_tree))
-            nodes = tuple(cluster.hbd.node(name) for name in names if name not in of_the_tree)
-            if kind == "slow" and len(names) == 1 and switches:
-                return Fault(self.at, kind, switches=switches, value=value)
-            if kind in ("cut", "mend", "slow"):
-                if len(names) != 2 or len(nodes) == 1:
-                    raise InputError("a link has two ends; write two nodes, [n4, n5], or two switches, [tor0, agg1]")
-                if switches:
-                    return Fault(self.at, kind, uplink=cluster.dcn.link(*switches), value=value)
-                _check_fibre(cluster, *nodes)
-                return Fault(self.at, kind, fibre=fibre(*nodes), value=value)
-            if switches and kind not in ("fail", "repair"):
-                raise InputError(f"{switches[0]} is a Fat-Tree switch; name a node, such as n1")
-            return Fault(self.at, kind, nodes, switches, value=value)
+            if kind in CONTROL_KINDS and not isinstance(cluster.hbd, KHopRing):
+                raise InputError(f"{cluster.hbd.label} has no controller; remove this fault, or use fabric: khop")
+            if kind == "restart":
+                return Fault(self.at, kind)
+            given = getattr(self, kind)
+            names = [given] if isinstance(given, str) else list(dict.fromkeys(given))
+            return _on_named_parts(Fault(self.at, kind, value=self.to or self.by or 0.0), names, cluster)
 
 
-def _check_fibre(cluster: Cluster, one: int, other: int) -> None:
-    ring = cluster.ring
-    if ring.hop_between(one, other) is None:
-        reach = sorted(far for hop in ring.paths if (far := ring.neighbour(one, hop)) is not None)
-        raise InputError(f"no fibre joins n{one} and n{other}; n{one} reaches {', '.join(map(node_name, reach))}")
+def _on_named_parts(fault: Fault, names: list[str], cluster: Cluster) -> Fault:
+    of_the_dcn = [name for name in names if name.startswith(_DCN_TIERS)]
+    of_the_hbd = [name for name in names if name.startswith("hbd")]
+    switches = tuple(map(cluster.dcn.switch, of_the_dcn))
+    domains = tuple(map(cluster.hbd.domain, of_the_hbd))
+    nodes = tuple(cluster.hbd.node(name) for name in names if name not in of_the_dcn and name not in of_the_hbd)
+    slows_switches = fault.kind == "slow" and (len(domains) == len(names) or len(switches) == len(names) == 1)
+    if fault.kind in ("fail", "repair") or slows_switches:
+        return replace(fault, nodes=nodes, switches=switches, domains=domains)
+    if fault.kind not in ("cut", "mend", "slow"):
+        if switches or domains:
+            raise InputError(f"{(of_the_dcn + of_the_hbd)[0]} is a switch; name a node, such as n1")
+        return replace(fault, nodes=nodes)
+    if domains:
+        raise InputError(f"{of_the_hbd[0]} has no links that can be named; fail, slow or repair it as a whole")
+    if len(names) != 2 or len(nodes) == 1:
+        raise InputError("a link has two ends; write two nodes, [n4, n5], or two switches, [tor0, agg1]")
+    if switches:
+        return replace(fault, uplink=cluster.dcn.link(*switches))
+    return replace(fault, fibre=cluster.hbd.fibre_between(*nodes))
 
 
 def fault_document(fault: Fault) -> dict[str, Any]:

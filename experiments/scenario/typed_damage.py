@@ -7,7 +7,7 @@ from functools import cached_property
 
 from hbdlab.core.errors import InputError
 from hbdlab.topologies.cluster import Cluster
-from hbdlab.topologies.nodes import Fibre, fibre, node_name
+from hbdlab.topologies.nodes import Fibre, node_name
 
 _WORD = re.compile(r"""(?:[\w.-]+\[[^\]]*\])?[^\s,;'"\[\]]*""")
 _LOOSE_DASH = re.compile(r"\s*[-\u2013]\s+|\u2013")
@@ -22,7 +22,7 @@ class NodeReader:
     """The nodes' real names, if the user gave them. They win over ours."""
 
     def nodes(self, text: str) -> frozenset[int]:
-        """Reads ``n3``, ``3``, ``n3-n7``, ``n[3-5,9]``, ``tor2`` for the nodes under it, and host names."""
+        """Reads ``n3``, ``3``, ``n3-n7``, ``n[3-5,9]``, host names, and ``tor2`` or ``hbd0`` for the nodes on it."""
         return frozenset(node for word in _words(text) for node in self._expand(word))
 
     def fibres(self, text: str) -> frozenset[Fibre]:
@@ -33,16 +33,7 @@ class NodeReader:
             ends += [self._node(end) for end in (pair.groups() if pair else [word])]
         if len(ends) % 2:
             raise InputError(f"{node_name(ends[-1])} has no partner; name both ends of a fibre, such as n4-n5")
-        pairs = list(zip(ends[::2], ends[1::2], strict=True))
-        ring = self.cluster.ring
-        for one, other in pairs:
-            if ring.hop_between(one, other) is None:
-                peers = [
-                    node_name(peer) for hop in sorted(ring.paths) if (peer := ring.neighbour(one, hop)) is not None
-                ]
-                reach = f"{node_name(one)} reaches {', '.join(peers) or 'no node'}"
-                raise InputError(f"no fibre joins {node_name(one)} and {node_name(other)}; {reach}")
-        return frozenset(fibre(*pair) for pair in pairs)
+        return frozenset(map(self.cluster.hbd.fibre_between, ends[::2], ends[1::2]))
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -51,7 +42,7 @@ class NodeReader:
     def _node(self, word: str) -> int:
         if word in self._places:
             return self._places[word]
-        return self.cluster.ring.node(f"n{word}" if word.isdecimal() else word)
+        return self.cluster.hbd.node(f"n{word}" if word.isdecimal() else word)
 
     def _expand(self, word: str) -> Iterator[int]:
         if word in self._places:
@@ -62,11 +53,16 @@ class NodeReader:
                 for number in _numbers(part):
                     yield from self._expand(f"{before}{number}{after}")
         elif _RANGE.fullmatch(word):
-            yield from (self.cluster.ring.node(f"n{number}") for number in _numbers(word))
+            yield from (self.cluster.hbd.node(f"n{number}") for number in _numbers(word))
         elif word.startswith("tor"):
-            yield from self.cluster.tree.nodes_under(int(self.cluster.tree.switch(word).removeprefix("tor")))
+            yield from self._nodes_on(int(self.cluster.dcn.switch(word).removeprefix("tor")))
+        elif word.startswith("hbd"):
+            yield from self.cluster.hbd.domains[self.cluster.hbd.domain(word)]
         else:
             yield self._node(word)
+
+    def _nodes_on(self, tor: int) -> set[int]:
+        return {node for node, gpu in self.cluster.hbd.gpus() if self.cluster.dcn.attachment(node, gpu)[0] == tor}
 
 
 def _words(text: str) -> list[str]:

@@ -71,6 +71,10 @@ class KHopRing(Hbd):
             raise InputError(f"k: {k} is not a K-Hop Ring that exists; use 1 to 4")
         return cls(nodes, gpus_per_node, STANDARD_HOPS[k])
 
+    @property
+    def label(self) -> str:
+        return "the K-Hop Ring"
+
     @cached_property
     def k(self) -> int:
         return max(self.paths)

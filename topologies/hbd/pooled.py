@@ -7,6 +7,7 @@ Domains, cubes and rings are runs of consecutive nodes.
 
 import math
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,12 +16,18 @@ from itertools import pairwise
 from hbdlab.topologies.hbd.base import Hbd
 from hbdlab.topologies.nodes import Fibre, Group, fibre
 
+TILE_SIDES = 4
+
 
 @dataclass(frozen=True)
 class PooledHbd(Hbd):
     name: str
     nodes: int
     gpus_per_node: int
+
+    @property
+    def label(self) -> str:
+        return f"fabric {self.name}"
 
     @abstractmethod
     def pool_nodes(self, size: int) -> int:
@@ -101,6 +108,13 @@ class FixedRings(PooledHbd):
     def pool_nodes(self, size: int) -> int:
         return self.ring_nodes
 
+    def neighbours(self, node: int) -> list[int]:
+        number, place = divmod(node, self.ring_nodes)
+        if number >= len(self.rings):
+            return []
+        ring = self.rings[number]
+        return sorted({ring[place - 1], ring[(place + 1) % len(ring)]} - {node})
+
     def fibres(self) -> Iterator[Fibre]:
         return (pair for ring in self.rings for pair in self.fibres_of(ring))
 
@@ -112,7 +126,11 @@ class FixedRings(PooledHbd):
 
 @dataclass(frozen=True)
 class FixedTiles(PooledHbd):
-    """TPUv3's torus and Dojo's mesh: each group is one tile of a grid that is as near a square as can be."""
+    """TPUv3's torus and Dojo's mesh: each group is one tile of a grid that is as near a square as can be.
+
+    A tile's traffic also passes through the tiles on its four sides. We assume that each side carries a quarter of it,
+    and that a tile keeps a quarter however many are spoilt. At the edge of a mesh there is no tile to lose.
+    """
 
     tile_nodes: int
     wraps: bool
@@ -121,12 +139,34 @@ class FixedTiles(PooledHbd):
     def pool_nodes(self, size: int) -> int:
         return self.tile_nodes
 
+    @property
+    def tiles(self) -> int:
+        return self.nodes // self.tile_nodes
+
     @cached_property
     def grid(self) -> tuple[int, int]:
         """Its rows and its columns of tiles. The last row may be short."""
-        tiles = self.nodes // self.tile_nodes
-        columns = math.isqrt(max(tiles - 1, 0)) + 1
-        return -(-tiles // columns), columns
+        columns = math.isqrt(max(self.tiles - 1, 0)) + 1
+        return -(-self.tiles // columns), columns
+
+    def tiles_beside(self, tile: int) -> list[int]:
+        """The tile on each of its sides. Round a narrow torus, one tile can lie on two sides."""
+        _, columns = self.grid
+        row, column = divmod(tile, columns)
+        its_row = range(self.tiles)[row * columns :][:columns]
+        its_column = range(column, self.tiles, columns)
+        sides = [(its_row, column - 1), (its_row, column + 1), (its_column, row - 1), (its_column, row + 1)]
+        beside = [line[place % len(line)] for line, place in sides if self.wraps or 0 <= place < len(line)]
+        return [other for other in beside if other != tile]
+
+    def slowed_by(self, dead: Set[int]) -> dict[int, float]:
+        spoilt = {node // self.tile_nodes for node in dead} - {self.tiles}
+        sides_lost = Counter(other for tile in spoilt for other in self.tiles_beside(tile))
+        return {
+            node: max(TILE_SIDES - lost, 1) / TILE_SIDES
+            for tile, lost in sides_lost.items()
+            for node in range(tile * self.tile_nodes, (tile + 1) * self.tile_nodes)
+        }
 
 
 def _runs(nodes: int, length: int) -> list[range]:

@@ -13,6 +13,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from hbdlab.topologies.hbd.fabrics import CUBE_GPUS, DOMAIN_GPUS, POD_GPUS
+from hbdlab.topologies.hbd.pooled import TILE_SIDES
+
 Counts = NDArray[np.int64]
 
 
@@ -96,8 +99,8 @@ class Cubes:
     """A central optical switch joins the whole cubes of a pod. A fault spoils its cube."""
 
     name: str
-    cube: int = 64
-    pod: int = 4096
+    cube: int = CUBE_GPUS
+    pod: int = POD_GPUS
 
     def groups(self, states: FaultStates, tp: int) -> Counts:
         whole = (states.healthy_in_runs(self.cube) == self.cube).astype(np.int64)
@@ -165,13 +168,10 @@ _BUILT_IN: tuple[Architecture, ...] = (
     KHop("khop-2", 2),
     KHop("khop-3", 3),
     Switched("big-switch", None),
-    Switched("dgx", 8),
-    Switched("nvl-36", 36),
-    Switched("nvl-72", 72),
-    Switched("nvl-576", 576),
+    *(Switched(name, gpus) for name, gpus in DOMAIN_GPUS.items()),
     Cubes("tpuv4"),
     Fixed("sip-ring"),
-    Fixed("tpuv3", neighbours=4),
-    Fixed("dojo", neighbours=4),
+    Fixed("tpuv3", neighbours=TILE_SIDES),
+    Fixed("dojo", neighbours=TILE_SIDES),
 )
 ARCHITECTURES = {architecture.name: architecture for architecture in _BUILT_IN}

@@ -64,7 +64,7 @@ def test_fibres_are_read_two_ends_at_a_time(text):
     assert READER.fibres(text) == {(4, 5), (1, 11)}
 
 
-@pytest.mark.parametrize(("text", "message"), [("n4", "n4 has no partner"), ("n0-n5", "n0 reaches n10, n11, n1, n2")])
+@pytest.mark.parametrize(("text", "message"), [("n4", "n4 has no partner"), ("n0-n5", "n0 reaches n1, n2, n10, n11")])
 def test_a_fibre_that_does_not_exist_is_refused(text, message):
     with pytest.raises(InputError, match=message):
         READER.fibres(text)

@@ -1,0 +1,28 @@
+"""What a fabric cannot do on either engine. It is refused before anything starts."""
+
+from hbdlab.core.errors import InputError
+from hbdlab.emulator.spec import ControllerSpec
+from hbdlab.topologies.hbd.base import Hbd
+from hbdlab.topologies.hbd.pooled import CubePods, PooledHbd
+
+
+def check_fabric(hbd: Hbd, tp: int, controller: ControllerSpec) -> None:
+    if isinstance(hbd, PooledHbd) and (controller.app or controller.command):
+        raise InputError(
+            f"--controller: {hbd.label} has no circuits for a controller to set; leave it out, or use fabric: khop"
+        )
+    if isinstance(hbd, CubePods):
+        _check_cubes(hbd, tp)
+
+
+def _check_cubes(hbd: CubePods, tp: int) -> None:
+    """On every other fabric, a group that fits the cluster can form."""
+    size, per_node = tp // hbd.gpus_per_node, hbd.gpus_per_node
+    if size > hbd.pod_nodes:
+        most = hbd.pod_nodes * per_node
+        raise InputError(f"job.tp: a group on {hbd.label} lies in one pod of {most:,} GPUs; use at most {most}")
+    if (needed := -(-size // hbd.cube_nodes) * hbd.cube_nodes) > hbd.nodes:
+        raise InputError(
+            f"cluster.nodes: {hbd.label} uses only whole cubes of {hbd.cube_nodes * per_node} GPUs, so no group of "
+            f"TP-{tp} can form on {hbd.nodes} nodes; use at least {needed} nodes"
+        )
