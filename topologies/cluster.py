@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from hbdlab.topologies.dcn.base import Dcn
 from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.dcn.rail import RailOptimized
 from hbdlab.topologies.hbd.base import Hbd
 from hbdlab.topologies.hbd.khop import KHopRing
 
@@ -12,8 +13,7 @@ from hbdlab.topologies.hbd.khop import KHopRing
 class Cluster:
     """The same nodes on two networks.
 
-    Code that serves any design reads ``hbd`` and ``dcn``. Code written for one design, as controllers and placements
-    are, reads ``ring`` and ``tree``.
+    Code that serves any design reads ``hbd`` and ``dcn``. Controllers and placements read ``ring`` and ``tree``.
     """
 
     hbd: Hbd
@@ -27,6 +27,9 @@ class Cluster:
 
     @property
     def tree(self) -> FatTree:
+        """Which nodes share a ToR. On rails this is rail 0 alone: ask ``dcn`` about switches, links and faults."""
+        if isinstance(self.dcn, RailOptimized):
+            return self.dcn.first_rail
         if not isinstance(self.dcn, FatTree):
             raise TypeError(f"this cluster's DCN is a {type(self.dcn).__name__}, not a Fat-Tree")
         return self.dcn

@@ -5,8 +5,7 @@ repair score their choices with the same function. A shard's index need not foll
 seven ToRs of eight keep seven eighths of their DP traffic under a ToR, however they are offset.
 
 The best layout is a travelling-salesman problem. This is its greedy-edge heuristic: join the groups that share the
-most ToRs first. It takes node q to sit under ToR q mod T, as in the Fat-Tree. On another DCN the layout is still
-right, though it may cross more ToRs than it need.
+most ToRs first. On rails, where a node has a ToR in each, the ToR of its first GPU stands for them all.
 """
 
 from collections.abc import Iterable, Sequence
@@ -47,7 +46,7 @@ def dp_layout(cluster: Cluster, groups: Sequence[Group], dp: int) -> DpLayout:
     shards = list(groups)
     if dp == 1:
         return DpLayout(tuple((index,) for index in order), tuple(shards))
-    seats = [_seats(group, cluster.dcn.tors) for group in groups]
+    seats = [_seats(group, cluster.dcn.racks) for group in groups]
     by_seats: dict[Seats, list[int]] = {}
     for index in order:
         by_seats.setdefault(seats[index], []).append(index)
@@ -76,7 +75,7 @@ def listed_layout(groups: Sequence[Group], dp: int) -> DpLayout:
 
 def cross_tor_share(tree: FatTree, layout: DpLayout) -> float:
     """Of the DP rings' hops between nodes, the share that leave their ToR."""
-    tors = tree.tors
+    tors = tree.racks
     hops = crossing = 0
     for members in layout.sets:
         if len(members) > 1:

@@ -1,5 +1,6 @@
 """A scenario's ``cluster``: the nodes, and their two networks."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
@@ -8,11 +9,13 @@ from hbdlab.core.units import parse_number
 from hbdlab.experiments.scenario.section import Count, KeyedError, Number, Rate, Section, Time, Word, at_key
 from hbdlab.topologies.cluster import Cluster
 from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.dcn.rail import RailOptimized
 from hbdlab.topologies.hbd.base import Hbd
 from hbdlab.topologies.hbd.fabrics import DOMAIN_GPUS, Fabric, rival
 from hbdlab.topologies.hbd.khop import STANDARD_HOPS, KHopRing
 
 MAX_NODES = 1 << 20
+_POD_TORS = 256
 
 
 class ClusterSection(Section):
@@ -22,6 +25,7 @@ class ClusterSection(Section):
     domain: Count | None = None
     k: Count | None = None
     bundles: tuple[tuple[int, ...], ...] | None = None
+    dcn: Annotated[Literal["fat-tree", "rail"], Word] = "fat-tree"
     nodes_per_tor: Count = 2
     tors_per_pod: Count | None = None
     uplinks: Annotated[Count, Field(le=64)] = 2
@@ -32,9 +36,12 @@ class ClusterSection(Section):
 
     def hardware(self, tp: int) -> Cluster:
         """Some fabrics are cabled for one size of group."""
-        tors_per_pod = self.tors_per_pod or min(256, -(-self.nodes // self.nodes_per_tor))
-        tree = FatTree(self.nodes, self.nodes_per_tor, tors_per_pod, self.uplinks, self.oversubscription)
-        return Cluster(self._hbd(tp), tree)
+        return Cluster(self._hbd(tp), self._dcn())
+
+    def _dcn(self) -> FatTree:
+        sizes = self.nodes, self.nodes_per_tor, self.tors_per_pod or _POD_TORS, self.uplinks, self.oversubscription
+        dcn = RailOptimized(*sizes, gpus_per_node=int(self.gpus_per_node)) if self.dcn == "rail" else FatTree(*sizes)
+        return dcn if self.tors_per_pod else replace(dcn, tors_per_pod=min(_POD_TORS, dcn.tors))
 
     def _hbd(self, tp: int) -> Hbd:
         """The rivals pass over ``k`` and ``bundles``, so that one scenario runs on every fabric."""

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from hbdlab.core.errors import InputError
+from hbdlab.topologies.nodes import Gpu
 
 if TYPE_CHECKING:
     import numpy as np
@@ -25,6 +25,12 @@ def tor_name(tor: int) -> str:
 
 
 class Dcn(ABC):
+    """Its ToRs form ``rails``, and a node attaches to one ToR of each. The nodes that share their ToRs are a *rack*.
+
+    With R racks, node q is in rack q mod R, so that a ToR's death takes no two neighbours on the ring. ToRs are
+    numbered rail by rail, and in each rail rack by rack.
+    """
+
     nodes: int
 
     @property
@@ -40,6 +46,45 @@ class Dcn(ABC):
     def link_count(self) -> int:
         return sum(1 for _ in self.links())
 
+    @property
+    def tiers(self) -> dict[str, list[str]]:
+        """The switches of each tier that has any, from the bottom up: ``{"tor": ["tor0", ...], "agg": [...]}``."""
+        tiers: dict[str, list[str]] = {}
+        for switch in self.switches:
+            tiers.setdefault(switch.rstrip("0123456789"), []).append(switch)
+        return tiers
+
+    @property
+    def pods(self) -> int:
+        return 1
+
+    def pod_of(self, tor: Numbers) -> Numbers:
+        return tor * 0
+
+    @property
+    def rails(self) -> int:
+        """1 if all the GPUs of a node attach to one ToR. Otherwise GPU i attaches to rail i."""
+        return 1
+
+    @property
+    def racks(self) -> int:
+        return self.tors // self.rails
+
+    def rail_of(self, tor: int) -> int:
+        return tor // self.racks
+
+    def tors_of(self, node: int) -> range:
+        """The ToRs that a node attaches to, rail by rail."""
+        return range(node % self.racks, self.tors, self.racks)
+
+    def nodes_under(self, tor: int) -> Sequence[int]:
+        """The nodes that have a GPU on this ToR."""
+        return range(tor % self.racks, self.nodes, self.racks)
+
+    def gpus_under(self, tor: int, gpus_per_node: int) -> list[Gpu]:
+        numbers = range(self.rail_of(tor), gpus_per_node, self.rails)
+        return [(node, gpu) for node in self.nodes_under(tor) for gpu in numbers]
+
     @abstractmethod
     def attachment(self, node: Numbers, gpu: Numbers) -> tuple[Numbers, Numbers]:
         """The ToR of a GPU, and its node's place among the nodes under that ToR."""
@@ -54,14 +99,13 @@ class Dcn(ABC):
 
     @abstractmethod
     def stranded(self, dead: frozenset[str], cut: frozenset[Uplink]) -> frozenset[int]:
-        """The nodes outside the largest set of ToRs that all reach one another; of equal sets, the first counts."""
+        """The nodes with a GPU on a ToR that is dead, or cut off from the main part of the network."""
 
     def switch(self, name: str) -> str:
         """The switch that a user calls ``name``."""
         spelled = name.strip().lower()
         if spelled not in self.switches:
-            tiers = Counter(switch.rstrip("0123456789") for switch in self.switches)
-            known = ", ".join(f"{tier}0 to {tier}{size - 1}" for tier, size in tiers.items())
+            known = ", ".join(f"{tier[0]} to {tier[-1]}" for tier in self.tiers.values())
             raise InputError(f"there is no switch {name!r}; use {known}")
         return spelled
 

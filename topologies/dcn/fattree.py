@@ -6,6 +6,7 @@ aggregation switch of every pod reaches the i-th plane of cores. A single pod ne
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -48,17 +49,14 @@ class FatTree(Dcn):
         return (self.tors + aggs_under_cores) * self.uplinks
 
     def tor_of(self, node: Numbers) -> Numbers:
-        """Ring neighbours sit under neighbouring ToRs, so a ToR's death takes no two of them."""
-        return node % self.tors
+        """The ToR of the node's first GPU."""
+        return node % self.racks
 
     def attachment(self, node: Numbers, gpu: Numbers) -> tuple[Numbers, Numbers]:
         return self.tor_of(node), node // self.tors
 
     def pod_of(self, tor: Numbers) -> Numbers:
         return tor // self.tors_per_pod
-
-    def nodes_under(self, tor: int) -> range:
-        return range(tor, self.nodes, self.tors)
 
     def aggs_of(self, pod: int) -> list[str]:
         """A pod's aggregation switches, plane by plane."""
@@ -89,12 +87,19 @@ class FatTree(Dcn):
         import networkx as nx
 
         graph = nx.Graph(self.links())
-        graph.add_edges_from((node_name(node), tor_name(self.tor_of(node))) for node in range(self.nodes))
+        for node in range(self.nodes):
+            graph.add_edges_from((node_name(node), tor_name(tor)) for tor in self.tors_of(node))
         return graph
 
 
 @lru_cache(maxsize=8)
 def _stranded(tree: FatTree, dead: frozenset[str], cut: frozenset[Uplink]) -> frozenset[int]:
+    mainland = _mainland(tree, dead, cut)
+    return frozenset(node for tor in range(tree.tors) if tor not in mainland for node in tree.nodes_under(tor))
+
+
+def _mainland(tree: FatTree, dead: frozenset[str], cut: frozenset[Uplink]) -> set[int]:
+    """Of the sets of ToRs that all reach one another, the first of those with the most whole racks."""
     import networkx as nx
 
     stands_for = _alike_tors(tree, dead, cut)
@@ -105,8 +110,12 @@ def _stranded(tree: FatTree, dead: frozenset[str], cut: frozenset[Uplink]) -> fr
         sorted(tor for representative in _tors_among(switches) for tor in stands_for[representative])
         for switches in nx.connected_components(graph)
     ]
-    mainland = set(min(islands, key=lambda tors: (-len(tors), tors), default=[]))
-    return frozenset(node for tor in range(tree.tors) if tor not in mainland for node in tree.nodes_under(tor))
+    return set(min(islands, key=lambda tors: (-_whole_racks(tree, tors), tors), default=[]))
+
+
+def _whole_racks(tree: FatTree, tors: Iterable[int]) -> int:
+    racks = tree.racks
+    return list(Counter(tor % racks for tor in tors).values()).count(tree.rails)
 
 
 def _alike_tors(tree: FatTree, dead: frozenset[str], cut: frozenset[Uplink]) -> dict[int, list[int]]:
