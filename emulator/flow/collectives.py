@@ -11,7 +11,9 @@ from hbdlab.emulator.events import Traffic
 from hbdlab.emulator.flow.clock import Clock
 from hbdlab.emulator.flow.dcn import FluidDcn
 from hbdlab.emulator.flow.dp import DpRings, SimulatedDp, dp_rings
+from hbdlab.emulator.flow.spanning_tp import SpanningTp
 from hbdlab.emulator.flow.tp import SimulatedTp
+from hbdlab.emulator.flow.tp_paths import TpPaths
 from hbdlab.emulator.job.engine import Running
 from hbdlab.emulator.job.groups import JobGroups
 from hbdlab.emulator.spec import RunSpec
@@ -29,7 +31,10 @@ class _Mark(NamedTuple):
 class FlowCollectives:
     def __init__(self, spec: RunSpec, groups: JobGroups, clock: Clock, dcn: FluidDcn) -> None:
         self._spec, self._groups, self._clock, self._dcn = spec, groups, clock, dcn
-        self._tp: list[SimulatedTp] = []
+        self._tp: list[SimulatedTp | SpanningTp] = []
+        hbd = spec.cluster.hbd
+        spanning = hbd.crosses_the_dcn(spec.job.demand.tp // hbd.gpus_per_node)
+        self._tp_paths = TpPaths(spec, clock.network, dcn) if spanning else None
         self._dp: list[SimulatedDp] = []
         self._shares: Mapping[Group, float] = {}
         self._dp_rings: DpRings | None = None
@@ -47,9 +52,10 @@ class FlowCollectives:
         if collective.role == "dp":
             self._dp.append(SimulatedDp(self._current_dp_rings(), collective.size_bytes, self._clock))
             return self._dp[-1]
-        self._tp.append(SimulatedTp(self._spec, collective, groups, self._clock))
-        for group, share in self._shares.items():
-            self._tp[-1].set_share(group, share)
+        if self._tp_paths:
+            self._tp.append(SpanningTp(self._spec, collective, groups, self._clock, self._tp_paths))
+        else:
+            self._tp.append(SimulatedTp(self._spec, collective, groups, self._clock, self._shares))
         return self._tp[-1]
 
     async def wait(self, until: float = math.inf) -> bool:
@@ -78,10 +84,15 @@ class FlowCollectives:
         return copies
 
     def set_shares(self, shares: Mapping[Group, float]) -> None:
-        """``shares`` holds, for each group on a slowed fibre, what is left of its rate."""
+        """``shares`` holds, for each slowed group, what is left of its HBD rate."""
+        if shares == self._shares:
+            return
+        if self._tp_paths:
+            self._tp_paths.set_shares(shares)
         for run in self._tp:
-            for group in shares.keys() | self._shares.keys():
-                run.set_share(group, shares.get(group, 1.0))
+            if isinstance(run, SimulatedTp):
+                for group in shares.keys() | self._shares.keys():
+                    run.set_share(group, shares.get(group, 1.0))
         self._shares = shares
 
     def dp_alone_s(self, collective: Collective) -> float | None:
@@ -111,12 +122,19 @@ class FlowCollectives:
 
     def _groups_changed(self, broken: Collection[Group], formed: Collection[Group]) -> None:
         self._dp_rings_stale = True
+        if self._tp_paths:
+            self._tp_paths.forget(broken)
 
     def _routes_changed(self) -> None:
         self._dp_rings_stale = True
         for run in self._dp:
             if not run.done and (rings := self._current_dp_rings()):
                 run.reroute(rings)
+        if self._tp_paths:
+            self._tp_paths.forget_all()
+        for tp in self._tp:
+            if isinstance(tp, SpanningTp):
+                tp.reroute()
 
     def _current_dp_rings(self) -> DpRings | None:
         if self._dp_rings_stale:

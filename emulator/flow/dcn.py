@@ -62,9 +62,9 @@ class FluidDcn:
     def address_of(self, gpus: Ints) -> Ints:
         return gpu_number(self._dcn, *np.divmod(gpus, self._gpus_per_node))
 
-    def between_gpus(self, sources: Ints, targets: Ints) -> Paths:
+    def between_gpus(self, sources: Ints, targets: Ints, port: int = DP_PORT) -> Paths:
         flows = np.arange(sources.size)
-        headers = Headers(self.address_of(sources), self.address_of(targets), DP_PORT)
+        headers = Headers(self.address_of(sources), self.address_of(targets), port)
         middle = self.between_tors(self.tor_of(sources), self.tor_of(targets), headers)
         return Paths.joined([Paths(flows, self.from_gpu[sources]), middle, Paths(flows, self.to_gpu[targets])])
 

@@ -5,6 +5,8 @@ from hbdlab.emulator.spec import ControllerSpec, RunSpec
 
 MAX_GPUS = 1 << 21
 MAX_CABLES = 1 << 21
+MAX_PAIRS = 1 << 22
+"""Of GPUs, in an all-to-all that crosses the DCN: each pair has its own route."""
 MAX_NODES_WITH_A_PROCESS = 256
 """With a real controller, every node's switch holds a TCP connection to it."""
 
@@ -18,7 +20,7 @@ def check_flow(spec: RunSpec) -> None:
         )
     if (cables := spec.cluster.dcn.link_count) > MAX_CABLES:
         raise InputError(
-            f"cluster.uplinks: the Fat-Tree would have {cables:,} links, above the flow engine's limit of "
+            f"cluster.uplinks: the DCN would have {cables:,} links, above the flow engine's limit of "
             f"{MAX_CABLES:,}; use fewer uplinks, or more nodes_per_tor or tors_per_pod"
         )
     if needs_a_controller_process(spec) and hbd.nodes > MAX_NODES_WITH_A_PROCESS:
@@ -26,6 +28,18 @@ def check_flow(spec: RunSpec) -> None:
         raise InputError(
             f"cluster.nodes: with {what} the flow engine's limit is {MAX_NODES_WITH_A_PROCESS} nodes, "
             f"not {hbd.nodes:,}; use fewer nodes, or run without it"
+        )
+    _check_all_to_all(spec)
+
+
+def _check_all_to_all(spec: RunSpec) -> None:
+    hbd, demand = spec.cluster.hbd, spec.job.demand
+    each_to_each = any(collective.kind == "all-to-all" for collective in spec.job.workload.collectives("tp"))
+    pairs = demand.groups * demand.tp * (demand.tp - 1)
+    if each_to_each and pairs > MAX_PAIRS and hbd.crosses_the_dcn(demand.tp // hbd.gpus_per_node):
+        raise InputError(
+            f"job.collective: on {hbd.label} this all-to-all crosses the DCN between {pairs:,} pairs of GPUs, above "
+            f"the flow engine's limit of {MAX_PAIRS:,}; use fewer groups, or a smaller job.tp"
         )
 
 

@@ -1,13 +1,13 @@
 """A fluid network: one-way links, and transfers whose flows share them max-min fairly."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hbdlab.core.arrays import Floats, Ints
-from hbdlab.emulator.flow.sharing import SLACK, Paths, drain
+from hbdlab.emulator.flow.sharing import SLACK, Drained, Paths, drain
 
 
 @dataclass(eq=False)
@@ -18,7 +18,10 @@ class FluidTransfer:
     sizes: Floats
     left: Floats
     """Up to date once the transfer is done or cancelled."""
-    done: bool = False
+    ended_at: Floats
+    """When each flow ended; infinite for those that have not. Kept only if it is ``timed``."""
+    timed: bool
+    done: bool
 
 
 class FluidNetwork:
@@ -31,8 +34,8 @@ class FluidNetwork:
         self._capacity: Floats = np.zeros(0)
         self._transfers: list[FluidTransfer] = []
         self._played_until = 0.0
-        self._outlook: tuple[float, Floats] | None = None
-        """When the next transfer ends, and what every flow then has left."""
+        self._outlook: Drained | None = None
+        """How things stand when the next transfer ends."""
 
     @property
     def idle(self) -> bool:
@@ -50,11 +53,12 @@ class FluidNetwork:
         self._catch_up()
         self._capacity[links] = np.asarray(rates_bps) / 8
 
-    def start(self, paths: Paths, sizes: ArrayLike) -> FluidTransfer:
-        """Start one flow for each of ``sizes``, in bytes."""
+    def start(self, paths: Paths, sizes: ArrayLike, *, timed: bool = False) -> FluidTransfer:
+        """Start one flow for each of ``sizes``, in bytes. Knowing when each ends takes longer than when all do."""
         self._catch_up()
         amounts = np.array(sizes, np.float64)
-        transfer = FluidTransfer(paths, amounts, amounts, done=not amounts.any())
+        ended_at = np.where(amounts > 0, math.inf, self.now)
+        transfer = FluidTransfer(paths, amounts, amounts, ended_at, timed, done=not amounts.any())
         if not transfer.done:
             self._transfers.append(transfer)
         return transfer
@@ -69,44 +73,64 @@ class FluidNetwork:
         if not transfer.done:
             self._transfers.remove(transfer)
 
+    def cancel_flows(self, transfer: FluidTransfer, flows: Ints) -> None:
+        """Their sizes become what they have sent, and the transfer's other flows go on."""
+        self._catch_up()
+        unsent = np.zeros_like(transfer.left)
+        unsent[flows] = transfer.left[flows]
+        transfer.sizes, transfer.left = transfer.sizes - unsent, transfer.left - unsent
+        if not transfer.done and not transfer.left.any():
+            transfer.done = True
+            self._transfers.remove(transfer)
+
+    def sent(self, transfer: FluidTransfer) -> Floats:
+        """The bytes that each flow has sent by now."""
+        if not transfer.done:
+            self._catch_up()
+        return transfer.sizes - transfer.left
+
     def next_end(self) -> float:
         """When the next transfer will be done if nothing changes; infinite if none will."""
         if self.idle:
             return math.inf
         if self._outlook is None:
-            seconds, left = self._drain(math.inf, SLACK)
-            self._outlook = self._played_until + seconds, left
-        return max(self._outlook[0], self.now)
+            self._outlook = self._drain(math.inf, SLACK)
+        return max(self._played_until + self._outlook.seconds, self.now)
 
     def advance(self, until: float) -> None:
         """Let time pass, and mark the transfers that end by then as done."""
         while self.next_end() <= until and self._outlook:
-            self._played_until, left = self._outlook
-            self._record(left)
+            self._record(self._outlook)
         self.now = until
 
     def _catch_up(self, slack: float = SLACK) -> None:
         while self._transfers and self._played_until < self.now:
             running = len(self._transfers)
-            seconds, left = self._drain(self.now - self._played_until, slack)
-            self._record(left)
-            self._played_until += seconds
+            self._record(self._drain(self.now - self._played_until, slack))
             if len(self._transfers) == running:
                 break
         self._played_until, self._outlook = self.now, None
 
-    def _drain(self, seconds: float, slack: float) -> tuple[float, Floats]:
+    def _drain(self, seconds: float, slack: float) -> Drained:
         counts = [transfer.left.size for transfer in self._transfers]
         paths, left = self._transfers[0].paths, np.concatenate([transfer.left for transfer in self._transfers])
         if len(counts) > 1:
             firsts = zip(self._transfers, np.cumsum([0, *counts[:-1]]), strict=True)
-            paths = Paths.joined([Paths(each.paths.flow + first, each.paths.link) for each, first in firsts])
-        return drain(paths, self._capacity, left, np.repeat(np.arange(len(counts)), counts), seconds, slack)
+            paths = Paths.joined([replace(each.paths, flow=each.paths.flow + first) for each, first in firsts])
+        owner = np.repeat(np.arange(len(counts)), counts)
+        timed = any(transfer.timed for transfer in self._transfers)
+        return drain(paths, self._capacity, left, owner, seconds, slack, timed=timed)
 
-    def _record(self, left: Floats) -> None:
+    def _record(self, drained: Drained) -> None:
+        first = 0
         for transfer in self._transfers:
-            own, left = left[: transfer.left.size], left[transfer.left.size :]
-            np.add.at(self.carried, transfer.paths.link, (transfer.left - own)[transfer.paths.flow])
-            transfer.left, transfer.done = own, not own.any()
+            own = slice(first, first + transfer.left.size)
+            first = own.stop
+            paths, left = transfer.paths, drained.left[own]
+            np.add.at(self.carried, paths.link, paths.weighted((transfer.left - left)[paths.flow]))
+            transfer.left, transfer.done = left, not left.any()
+            if transfer.timed:
+                transfer.ended_at = np.minimum(transfer.ended_at, self._played_until + drained.ended_after[own])
+        self._played_until += drained.seconds
         self._transfers = [transfer for transfer in self._transfers if not transfer.done]
         self._outlook = None

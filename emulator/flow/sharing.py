@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,8 @@ class Paths:
 
     flow: Ints
     link: Ints
+    times: Floats | None = None
+    """How often it crosses that link; None for once."""
 
     @classmethod
     def of(cls, paths: Sequence[Sequence[int]]) -> Paths:
@@ -33,15 +36,26 @@ class Paths:
 
     @classmethod
     def joined(cls, parts: Sequence[Paths]) -> Paths:
-        return cls(np.concatenate([part.flow for part in parts]), np.concatenate([part.link for part in parts]))
+        flow, link = np.concatenate([part.flow for part in parts]), np.concatenate([part.link for part in parts])
+        if all(part.times is None for part in parts):
+            return cls(flow, link)
+        return cls(flow, link, np.concatenate([part.weighted(np.ones(part.flow.size)) for part in parts]))
 
     def only(self, flows: Flags) -> Paths:
         kept = flows[self.flow]
-        return Paths(self.flow[kept], self.link[kept])
+        return Paths(self.flow[kept], self.link[kept], None if self.times is None else self.times[kept])
+
+    def weighted(self, amounts: Floats) -> Floats:
+        """An amount for each crossing, as often as it is made."""
+        return amounts if self.times is None else amounts * self.times
+
+    def crossings(self, links: int) -> Floats:
+        """How often each link is crossed."""
+        return np.bincount(self.link, self.times, links).astype(np.float64, copy=False)
 
     def load(self, amounts: Floats, links: int) -> Floats:
         """For each link, the sum of its flows' ``amounts``."""
-        return np.bincount(self.link, amounts[self.flow], links).astype(np.float64, copy=False)
+        return np.bincount(self.link, self.weighted(amounts[self.flow]), links).astype(np.float64, copy=False)
 
 
 def fair_rates(paths: Paths, capacity: Floats, flows: int) -> Floats:
@@ -49,7 +63,7 @@ def fair_rates(paths: Paths, capacity: Floats, flows: int) -> Floats:
     rates = np.full(flows, np.inf)
     spare = capacity
     while paths.flow.size:
-        offered = (spare / np.maximum(np.bincount(paths.link, minlength=spare.size), 1))[paths.link]
+        offered = (spare / np.maximum(paths.crossings(spare.size), 1))[paths.link]
         least = np.full(flows, np.inf)
         np.minimum.at(least, paths.flow, offered)
         has_room = np.zeros(spare.size, bool)
@@ -57,26 +71,38 @@ def fair_rates(paths: Paths, capacity: Floats, flows: int) -> Floats:
         fixed = np.zeros(flows, bool)
         fixed[paths.flow[~has_room[paths.link]]] = True
         rates[fixed] = least[fixed]
+        if fixed[paths.flow].all():
+            break
         spare = np.maximum(spare - paths.only(fixed).load(rates, spare.size), 0)
         paths = paths.only(~fixed)
     return rates
 
 
-def drain(
-    paths: Paths, capacity: Floats, left: Floats, owner: Ints, seconds: float = math.inf, slack: float = SLACK
-) -> tuple[float, Floats]:
-    """Run the flows for ``seconds``, or until all those of one owner have ended: the time taken and the bytes left.
+class Drained(NamedTuple):
+    seconds: float
+    """Infinite if the flows wait on dead links for ever."""
+    left: Floats
+    ended_after: Floats
+    """The seconds that each flow took; infinite if it has not ended. Only a ``timed`` drain is sure to know."""
 
-    Owners are numbered from 0, and each has bytes left. The time is infinite if they all wait on dead links for ever.
+
+def drain(
+    paths: Paths, capacity: Floats, left: Floats, owner: Ints, seconds: float, slack: float, *, timed: bool
+) -> Drained:
+    """Run the flows for ``seconds``, or until all those of one owner have ended.
+
+    Owners are numbered from 0, and each has bytes left.
     """
     elapsed, owners = 0.0, int(owner.max()) + 1
+    ended_after = np.full(left.size, math.inf)
     while True:
         running = left > 0
         if not running.all():
             paths = paths.only(running)
         paths, capacity = _without_idle_links(paths, capacity)
-        if owners == 1 and (rest := _certain_end(paths, capacity, left)) is not None and elapsed + rest <= seconds:
-            return elapsed + rest, np.zeros_like(left)
+        rest = _certain_end(paths, capacity, left) if owners == 1 and not timed else None
+        if rest is not None and elapsed + rest <= seconds:
+            return Drained(elapsed + rest, np.zeros_like(left), ended_after)
         rates = np.where(running, fair_rates(paths, capacity, left.size), 1.0)
         with np.errstate(divide="ignore"):
             needed = left / rates
@@ -86,14 +112,15 @@ def drain(
         if np.count_nonzero(running) > EXACT_FLOWS:
             stride = min(max(stride, slack * (elapsed + stride)), float(longest.min()))
         if min(stride, seconds) == math.inf:
-            return math.inf, left
+            return Drained(math.inf, left, ended_after)
         out_of_time = stride >= seconds - elapsed
         stride = min(stride, seconds - elapsed)
         ended = needed <= stride * (1 + _ROUNDING)
+        ended_after = np.where(ended & running, elapsed + needed, ended_after)
         left = np.where(ended, 0.0, left - np.where(ended, 0.0, rates) * stride)
         elapsed += stride
         if out_of_time or longest.min() <= stride * (1 + _ROUNDING):
-            return elapsed, left
+            return Drained(elapsed, left, ended_after)
 
 
 def _certain_end(paths: Paths, capacity: Floats, left: Floats) -> float | None:
@@ -106,14 +133,14 @@ def _certain_end(paths: Paths, capacity: Floats, left: Floats) -> float | None:
     if not rate.all():
         return None
     earliest = float((paths.load(left, capacity.size)[paths.link] / rate).max(initial=0))
-    latest = float((left[paths.flow] * np.bincount(paths.link)[paths.link] / rate).max(initial=0))
+    latest = float((left[paths.flow] * paths.crossings(capacity.size)[paths.link] / rate).max(initial=0))
     return earliest if latest <= earliest * (1 + _ROUNDING) else None
 
 
 def _without_idle_links(paths: Paths, capacity: Floats) -> tuple[Paths, Floats]:
     if 16 * paths.link.size < capacity.size:  # a few flows must not cost a pass over a whole data centre
         links, renumbered = np.unique(paths.link, return_inverse=True)
-        return Paths(paths.flow, renumbered), capacity[links]
+        return Paths(paths.flow, renumbered, paths.times), capacity[links]
     used = np.zeros(capacity.size, bool)
     used[paths.link] = True
-    return Paths(paths.flow, (np.cumsum(used) - 1)[paths.link]), capacity[used]
+    return Paths(paths.flow, (np.cumsum(used) - 1)[paths.link], paths.times), capacity[used]

@@ -1,14 +1,14 @@
-"""A TP collective in simulated time. No two groups share a fibre, so each runs at the pace of its slowest one."""
+"""A TP collective inside the HBD. No two groups share a link there, so each runs at the pace of its slowest one."""
 
 import math
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from hbdlab.emulator.flow.clock import Clock
 from hbdlab.emulator.job.engine import Timing
 from hbdlab.emulator.spec import RunSpec
-from hbdlab.emulator.workloads.collectives import port_bytes, sending_s, stages
+from hbdlab.emulator.workloads.collectives import collective_cost
 from hbdlab.emulator.workloads.graph import Collective
 from hbdlab.topologies.nodes import Group
 
@@ -42,17 +42,28 @@ class SimulatedTp:
 
     retried = False
 
-    def __init__(self, spec: RunSpec, collective: Collective, groups: Collection[Group], clock: Clock) -> None:
+    def __init__(
+        self,
+        spec: RunSpec,
+        collective: Collective,
+        groups: Collection[Group],
+        clock: Clock,
+        shares: Mapping[Group, float],
+    ) -> None:
+        """``shares`` holds, for each slowed group, what is left of its rate."""
         ranks = spec.job.demand.tp
         self._clock = clock
-        self._group_bytes = 2 * ranks * port_bytes(collective.kind, ranks, collective.size_bytes)
-        self._sending_s = sending_s(collective.kind, ranks, collective.size_bytes, spec.hbd_bps)
-        self._latency_s = stages(collective.kind, ranks) * spec.hop_latency_s
+        cost = collective_cost(collective.kind, ranks, collective.size_bytes, relayed=spec.cluster.hbd.relays)
+        self._group_bytes = ranks * cost.rank_bytes
+        self._sending_s = cost.sending_s(spec.hbd_bps)
+        self._latency_s = cost.links_in_a_row * spec.hop_latency_s
         full_pace = _Pace(clock.now, self._latency_s + self._sending_s)
         self._pace_of = dict.fromkeys(groups, full_pace)
         self._groups_at = Counter({full_pace: len(groups)})
         self._abandoned = 0.0
         """The shares that aborted groups had done, added up."""
+        for group, share in shares.items():
+            self.set_share(group, share)
 
     @property
     def ends(self) -> float:
@@ -63,7 +74,7 @@ class SimulatedTp:
         return self._clock.now >= self.ends
 
     def set_share(self, group: Group, share: float) -> None:
-        """From now on the group's slowest fibre has ``share`` of the full rate."""
+        """From now on the group's slowest link has ``share`` of the full rate."""
         now, pace = self._clock.now, self._pace_of.get(group)
         if pace is None or now >= pace.ends:
             return

@@ -1,8 +1,9 @@
 """The collectives, and how many bytes each puts on a ring. Sizes and bus bandwidth follow nccl-tests."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 CollectiveKind = Literal["all-reduce", "all-gather", "reduce-scatter", "all-to-all"]
+LINKS_THROUGH_A_SWITCH = 2
 
 
 def bus_factor(kind: CollectiveKind, ranks: int) -> float:
@@ -28,3 +29,23 @@ def stages(kind: CollectiveKind, ranks: int) -> int:
 def sending_s(kind: CollectiveKind, ranks: int, size: float, hbd_bps: float) -> float:
     """The time that a TP collective's bytes need, when a GPU's two ports together have ``hbd_bps``."""
     return 8 * port_bytes(kind, ranks, size) / (hbd_bps / 2)
+
+
+class CollectiveCost(NamedTuple):
+    """What a collective asks of the network."""
+
+    rank_bytes: float
+    """What each GPU sends."""
+    links_in_a_row: int
+    """That the last byte crosses."""
+
+    def sending_s(self, gpu_bps: float) -> float:
+        return 8 * self.rank_bytes / gpu_bps
+
+
+def collective_cost(kind: CollectiveKind, ranks: int, size: float, *, relayed: bool) -> CollectiveCost:
+    """On a two-way ring of GPUs if ``relayed``, and otherwise through one switch, where all-to-all goes directly."""
+    if relayed:
+        return CollectiveCost(2 * port_bytes(kind, ranks, size), stages(kind, ranks))
+    hops = 1 if kind == "all-to-all" else stages(kind, ranks)
+    return CollectiveCost(size * bus_factor(kind, ranks), hops * LINKS_THROUGH_A_SWITCH)

@@ -42,6 +42,11 @@ class Hbd(ABC):
         """The numbers of the switches that these nodes are behind."""
         return {node // len(self.domains[0]) for node in nodes} if self.domains else set()
 
+    @property
+    def relays(self) -> bool:
+        """Whether a GPU reaches only its two neighbours in a ring, and the others through them."""
+        return True
+
     def crosses_the_dcn(self, size: int) -> bool:
         """Whether a collective in a group of ``size`` nodes needs the DCN."""
         return False
@@ -55,7 +60,7 @@ class Hbd(ABC):
         return frozenset()
 
     def slowed_by(self, dead: Set[int]) -> Mapping[int, float]:
-        """The nodes that lose bandwidth with these, and the share of its rate that each has left."""
+        """A node of each group that loses bandwidth with these, and the share of its rate that the group has left."""
         return {}
 
     def gpus(self, nodes: Iterable[int] | None = None) -> list[Gpu]:

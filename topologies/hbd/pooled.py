@@ -51,6 +51,8 @@ class PooledHbd(Hbd):
 class NoHbd(PooledHbd):
     """The Fat-Tree alone: TP runs over each GPU's DCN port, beside DP."""
 
+    relays = False
+
     def pool_nodes(self, size: int) -> int:
         return self.nodes
 
@@ -63,6 +65,7 @@ class SwitchedDomains(PooledHbd):
     """One switch to a domain, at a GPU's full HBD rate. A group that is larger than a domain may lie anywhere."""
 
     domain_nodes: int
+    relays = False
 
     @cached_property
     def domains(self) -> Sequence[range]:
@@ -161,12 +164,12 @@ class FixedTiles(PooledHbd):
 
     def slowed_by(self, dead: Set[int]) -> dict[int, float]:
         spoilt = {node // self.tile_nodes for node in dead} - {self.tiles}
-        sides_lost = Counter(other for tile in spoilt for other in self.tiles_beside(tile))
-        return {
-            node: max(TILE_SIDES - lost, 1) / TILE_SIDES
-            for tile, lost in sides_lost.items()
-            for node in range(tile * self.tile_nodes, (tile + 1) * self.tile_nodes)
-        }
+        sides_lost = Counter(other for tile in spoilt for other in self._beside[tile])
+        return {tile * self.tile_nodes: max(TILE_SIDES - lost, 1) / TILE_SIDES for tile, lost in sides_lost.items()}
+
+    @cached_property
+    def _beside(self) -> list[list[int]]:
+        return list(map(self.tiles_beside, range(self.tiles)))
 
 
 def _runs(nodes: int, length: int) -> list[range]:
