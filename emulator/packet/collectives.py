@@ -12,16 +12,16 @@ from hbdlab.emulator.packet.communicator import RETRY_S, Communicator, Communica
 from hbdlab.emulator.packet.hbd import LabHbd
 from hbdlab.emulator.packet.lab import Lab
 from hbdlab.emulator.packet.network.counters import since
-from hbdlab.emulator.packet.ranks.lanes import dp_lanes, tp_lanes
-from hbdlab.emulator.workloads.collectives import sending_s, stages
+from hbdlab.emulator.packet.network.tp_ports import tp_crosses_the_dcn
+from hbdlab.emulator.packet.ranks.lanes import dp_lanes
+from hbdlab.emulator.packet.wire_times import MOST_LINKS, OwnLinks, SharedLinks
+from hbdlab.emulator.workloads.collectives import CollectiveKind, stages
 from hbdlab.emulator.workloads.graph import Collective
 from hbdlab.topologies.nodes import Group
 
 _POLL_S = 0.05
 _MOST_RETRIES = 100
 """Of one collective, beyond those that the routes' convergence explains."""
-_MOST_LINKS = 6
-"""From one GPU to another, through the core."""
 
 
 class _RealCollective:
@@ -46,6 +46,7 @@ class _RealCollective:
 class _RealTp(_RealCollective):
     def __init__(self, lab: Lab[LabHbd], collective: Collective, communicators: dict[Group, Communicator]) -> None:
         super().__init__(lab, collective)
+        self._links = (SharedLinks if tp_crosses_the_dcn(lab.spec) else OwnLinks)(lab, collective)
         self._runs = {
             group: CommunicatorRun(lab.ranks, communicator, collective, partial(self._changed, group))
             for group, communicator in communicators.items()
@@ -72,17 +73,9 @@ class _RealTp(_RealCollective):
         if connected_at := run.rings[0].running_since:
             self._lab.hbd.resumed(group, connected_at)
         if run.done:
-            self._timings[group] = Timing(run.seconds, wrong=run.wrong, wire_s=self._wire_s(group))
+            wire_s = self._links.wire_s(group, run.seconds, steady=self._steady)
+            self._timings[group] = Timing(run.seconds, wrong=run.wrong, wire_s=wire_s)
         self._lab.scheduler.wake()
-
-    def _wire_s(self, group: Group) -> float | None:
-        spec, kind, ranks = self._lab.spec, self._collective.kind, self._lab.spec.job.demand.tp
-        if not self._steady and any(fault.kind == "slow" and fault.fibre for fault in spec.faults):
-            return None
-        slow = self._lab.injector.health.slow_fibres
-        share = min((slow.get(pair, 1.0) for pair in spec.cluster.hbd.fibres_of(group)), default=1.0)
-        on_the_way_s = stages(kind, ranks) * spec.hop_latency_s
-        return sending_s(kind, ranks, self._collective.size_bytes, spec.hbd_bps * share) + on_the_way_s
 
 
 class _RealDp(_RealCollective):
@@ -115,7 +108,7 @@ class _RealDp(_RealCollective):
         lab = self._lab
         busiest_s = lab.network.wire_time_s(since(self._counted, lab.counters.dcn()))
         ranks = max(len(ring.members) for ring in self._run.rings)
-        most_latency_s = stages("all-reduce", ranks) * _MOST_LINKS * lab.spec.hop_latency_s
+        most_latency_s = stages("all-reduce", ranks) * MOST_LINKS * lab.spec.hop_latency_s
         return busiest_s + min(max(self._run.seconds - busiest_s, 0.0), most_latency_s)
 
 
@@ -124,6 +117,8 @@ class PacketCollectives:
         """``repair_pending`` says whether anything is still to come that could bring a group back."""
         self._lab, self._repair_pending = lab, repair_pending
         self._tp: dict[Group, Communicator] = {}
+        self._tp_kinds: dict[Group, CollectiveKind] = {}
+        """What each group last ran."""
         self._dp: Communicator | None = None
         lab.groups.listeners.append(self._groups_changed)
 
@@ -134,9 +129,8 @@ class PacketCollectives:
     def start(self, collective: Collective, groups: Collection[Group]) -> Running:
         lab = self._lab
         if collective.role == "tp":
-            for group in set(groups) - self._tp.keys():
-                self._tp[group] = Communicator([tp_lanes(lab.hbd.links(group))])
-            return _RealTp(lab, collective, {group: self._tp[group] for group in sorted(groups)})
+            communicators = {group: self._tp_communicator(group, collective.kind) for group in sorted(groups)}
+            return _RealTp(lab, collective, communicators)
         if self._dp is None:
             self._dp = Communicator(dp_lanes(lab.spec.cluster, groups, lab.spec.job.demand.dp, lab.network.dp_endpoint))
         return _RealDp(lab, collective, self._dp)
@@ -155,6 +149,16 @@ class PacketCollectives:
     def repeat(self, most: int) -> int:
         """Real time cannot be skipped."""
         return 0
+
+    def _tp_communicator(self, group: Group, kind: CollectiveKind) -> Communicator:
+        """A group keeps its connections, unless this kind of collective needs others."""
+        known = self._tp.get(group)
+        if known is None or self._tp_kinds[group] != kind:
+            rings = [self._lab.hbd.lanes(group, kind, self._lab.network.dp_endpoint)]
+            if known is None or known.rings != rings:
+                self._tp[group] = Communicator(rings)
+            self._tp_kinds[group] = kind
+        return self._tp[group]
 
     def _groups_changed(self, broken: Collection[Group], formed: Collection[Group]) -> None:
         for group in broken:

@@ -5,10 +5,14 @@ from collections.abc import Collection, Sequence
 
 from hbdlab.emulator.job.groups import JobGroups
 from hbdlab.emulator.packet.journal import Journal
+from hbdlab.emulator.packet.network.devices import DcnEndpoints
+from hbdlab.emulator.packet.network.links import LabNetwork
 from hbdlab.emulator.packet.network.topo import ClusterTopo
 from hbdlab.emulator.packet.options import LabOptions
+from hbdlab.emulator.packet.ranks.lanes import RingLanes, two_way_lanes
 from hbdlab.emulator.packet.scheduler import LabScheduler
 from hbdlab.emulator.spec import RunSpec
+from hbdlab.emulator.workloads.collectives import CollectiveKind
 from hbdlab.topologies.faults import Fault
 from hbdlab.topologies.health import Health
 from hbdlab.topologies.nodes import Group, Link
@@ -17,8 +21,11 @@ from hbdlab.topologies.nodes import Group, Link
 class LabHbd(ABC):
     """It is made before any thread starts, so it may fork. It keeps ``groups`` up to date.
 
-    The hooks that have a body here are for an HBD that takes time to regroup.
+    The hooks that have a body here are those that only some HBDs need.
     """
+
+    has_fixed_links = False
+    """Whether a fault calls for ``set_links``."""
 
     def __init__(
         self, spec: RunSpec, options: LabOptions, groups: JobGroups, scheduler: LabScheduler, journal: Journal
@@ -28,11 +35,7 @@ class LabHbd(ABC):
 
     @abstractmethod
     def cable(self, topo: ClusterTopo) -> None:
-        """Join both HBD ports of every GPU to something."""
-
-    @abstractmethod
-    def links(self, group: Group) -> Sequence[Link]:
-        """The ring of GPUs in a group that exists, link by link."""
+        """Add the HBD's switches, and join the GPUs' ports to them or to one another."""
 
     @abstractmethod
     async def first_groups(self) -> None:
@@ -48,6 +51,18 @@ class LabHbd(ABC):
     @abstractmethod
     def regroup(self, fault: Fault, struck_at: float) -> None:
         """The fault has struck and has been logged. Break the groups that it hit."""
+
+    def links(self, group: Group) -> Sequence[Link]:
+        """The circuits that join a group's GPUs in a ring, if there are circuits."""
+        return ()
+
+    def lanes(self, group: Group, kind: CollectiveKind, dcn_endpoint: DcnEndpoints) -> RingLanes:
+        """Who sends to whom in a group that exists, and by which port."""
+        return two_way_lanes(self.links(group))
+
+    def set_links(self, network: LabNetwork, health: Health) -> None:
+        """The part of a fault that needs ``ip`` or ``tc``. It runs in another thread."""
+        return
 
     def bring_up(self) -> None:
         """The interfaces exist, and the hosts are configured next."""

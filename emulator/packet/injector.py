@@ -45,7 +45,7 @@ class LabInjector:
         self.last_at = 0.0
         self._tools = ThreadPoolExecutor(1)
         """What needs ``ip`` or ``tc`` runs here, in order."""
-        self._dcn_health = self.health
+        self._links_health = self.health
         """It runs ahead of ``health`` while hardware is coming back."""
         self._dying: frozenset[int] = frozenset()
         self._slowed_ports: set[GpuPort] = set()
@@ -76,7 +76,7 @@ class LabInjector:
         died = after.dead - self.health.dead
         if fault.kind in ("repair", "mend", "undrain"):
             await self._prepare(fault, after)
-        self.health = self._dcn_health = after
+        self.health = self._links_health = after
         self._dying |= died
         self.changes += 1
         self.last_at = self._hbd.strike(fault, after, self._dying)
@@ -84,6 +84,8 @@ class LabInjector:
         self._emit(Injected.of(self.last_at, fault))
         self._hbd.regroup(fault, self.last_at)
         self._follow_slow_fibres()
+        if self._hbd.has_fixed_links:
+            self._scheduler.start_task(self._set_hbd_links())
         for extension in self._extensions:
             extension.changed(after)
         if fault.in_the_dcn or died:
@@ -92,8 +94,10 @@ class LabInjector:
     async def _prepare(self, fault: Fault, health: Health) -> None:
         """A node shows light only once it can work: with its ranks, its DCN links and routes to it."""
         dcn, revived = self._spec.cluster.dcn, self.health.dead - health.dead
-        self._dcn_health = health
+        self._links_health = health
         self._finish_deaths()
+        if self._hbd.has_fixed_links:
+            await self._set_hbd_links()
         if revived or fault.in_the_dcn:
             await asyncio.gather(self._set_dcn(), self._ranks.start(self._gpus_of(revived)))
         if fault.in_the_dcn and self.health.stranded(dcn) - health.stranded(dcn):
@@ -117,7 +121,10 @@ class LabInjector:
         self._ranks.kill(self._gpus_of(dead))
 
     async def _set_dcn(self) -> None:
-        await self._with_tools(lambda: self._network.set_dcn(self._dcn_health))
+        await self._with_tools(lambda: self._network.set_dcn(self._links_health))
+
+    async def _set_hbd_links(self) -> None:
+        await self._with_tools(lambda: self._hbd.set_links(self._network, self._links_health))
 
     async def _with_tools(self, work: Callable[[], None]) -> None:
         await asyncio.wrap_future(self._tools.submit(work))

@@ -15,6 +15,7 @@ from hbdlab.emulator.packet.network.capture import Capture
 from hbdlab.emulator.packet.network.counters import Counters
 from hbdlab.emulator.packet.network.links import LabNetwork
 from hbdlab.emulator.packet.network.topo import ClusterTopo
+from hbdlab.emulator.packet.network.tp_ports import tp_crosses_the_dcn
 from hbdlab.emulator.packet.options import LabOptions
 from hbdlab.emulator.packet.ranks.pool import Ranks, start_fork_server
 from hbdlab.emulator.packet.sandbox.syscalls import name_process, set_policy
@@ -56,6 +57,8 @@ class Lab(Generic[_Hbd]):
         self.hbd.bring_up()
         self.network.configure()
         self.counters = Counters(spec.cluster)
+        if tp_crosses_the_dcn(spec):
+            self.counters.tell_tp_from_dp()
         self.injector = LabInjector(
             spec, self.scheduler, self.network, self.hbd, self.ranks, self.groups, self.extensions, self.emit
         )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hbdlab.emulator.packet.network.capture import Devices
+from hbdlab.emulator.packet.network.capture_points import Devices
 from hbdlab.emulator.spec import Datapath
 
 

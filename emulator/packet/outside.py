@@ -12,6 +12,7 @@ from hbdlab.emulator.events import Emit, Event, Steps
 from hbdlab.emulator.packet.options import LabOptions
 from hbdlab.emulator.packet.sandbox.launch import Send, run_sandboxed
 from hbdlab.emulator.spec import RunSpec
+from hbdlab.topologies.hbd.khop import KHopRing
 
 if TYPE_CHECKING:
     from hbdlab.emulator.packet.hbd import LabHbd
@@ -42,9 +43,11 @@ def _in_a_lab(
 ) -> _Value:
     from hbdlab.emulator.packet.circuits.optical_ring import OpticalRing
     from hbdlab.emulator.packet.lab import Lab
+    from hbdlab.emulator.packet.rivals.pooled_fabric import PooledFabric
 
+    hbd: type[LabHbd] = OpticalRing if isinstance(spec.cluster.hbd, KHopRing) else PooledFabric
     try:
-        lab = Lab(spec, options, OpticalRing, send)
+        lab = Lab(spec, options, hbd, send)
         return lab.run(partial(work, lab))
     except OSError as error:
         if error.errno not in (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC, errno.EAGAIN, errno.ENOBUFS):

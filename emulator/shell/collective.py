@@ -10,7 +10,7 @@ from hbdlab.emulator.packet.communicator import Communicator, CommunicatorRun
 from hbdlab.emulator.packet.hbd import LabHbd
 from hbdlab.emulator.packet.lab import Lab
 from hbdlab.emulator.packet.machine.load import memory_available
-from hbdlab.emulator.packet.ranks.lanes import dp_lanes, tp_lanes
+from hbdlab.emulator.packet.ranks.lanes import dp_lanes
 from hbdlab.emulator.packet.ranks.pool import RingRun
 from hbdlab.emulator.workloads.collectives import bus_factor
 from hbdlab.emulator.workloads.graph import Collective
@@ -26,7 +26,7 @@ async def all_reduce(lab: Lab[LabHbd], collective: Collective) -> list[dict[str,
         rings = dp_lanes(spec.cluster, groups, spec.job.demand.dp, lab.network.dp_endpoint)
         members = [[gpu_name(*gpu) for gpu in ring] for ring in rings]
     else:
-        rings = [tp_lanes(lab.hbd.links(group)) for group in groups]
+        rings = [lab.hbd.lanes(group, collective.kind, lab.network.dp_endpoint) for group in groups]
         members = [list(map(node_name, group)) for group in groups]
     if not rings:
         raise ExperimentError("there is no DP ring: that takes two lit groups, and job.dp of 2 or more")

@@ -72,12 +72,13 @@ class PacketEngine:
     ) -> "PacketEngine":
         """``largest`` is a message size that must also fit in memory."""
         from hbdlab.emulator.packet.machine import preflight
-        from hbdlab.emulator.packet.network.capture import capture_points
+        from hbdlab.emulator.packet.network.capture_points import capture_points
 
         for key in ("checkpoint_interval", "restart_time"):
             if getattr(scenario.job, key) is not None:
                 raise InputError(f"job.{key}: only the flow engine models this; leave it out, or use --engine flow")
         check_fabric(scenario.hardware().hbd, scenario.job.tp, controller)
+        preflight.check_fabric_runs(scenario.hardware().hbd, datapath)
         preflight.check_size(to_spec(scenario.model_copy(update=_HARDWARE_ONLY), 1))
         captures = capture_points(scenario.hardware(), pcap)
         preflight.check_machine(datapath)

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from hbdlab.emulator.packet.network.devices import MTU
 from hbdlab.emulator.packet.network.shaping import frames_at_once
+from hbdlab.emulator.packet.network.tp_ports import tp_crosses_the_dcn, tp_load
 from hbdlab.emulator.spec import RunSpec
-from hbdlab.emulator.workloads.collectives import port_bytes, sending_s, stages
+from hbdlab.emulator.workloads.collectives import port_bytes, stages
 from hbdlab.emulator.workloads.graph import Collective
 
 # Processor time in the lab, in units of ``frame_s``. Fitted to /proc/stat over runs of several sizes.
@@ -56,14 +57,16 @@ def processor_share(spec: RunSpec, datapath: str) -> float:
 
 def _tp_cost(spec: RunSpec, collective: Collective, datapath: str) -> float:
     """For one rank, in units of ``frame_s`` a second on each processor that can share the work."""
-    kind, ranks = collective.kind, spec.job.demand.tp
-    sent, hops = port_bytes(kind, ranks, collective.size_bytes), stages(kind, ranks)
-    seconds = sending_s(kind, ranks, collective.size_bytes, spec.hbd_bps) + hops * spec.hop_latency_s
-    cost = 2 * _cost(sent, _PER_FRAME + _PER_PACKET / frames_at_once(sent), hops) / cores()
+    load = tp_load(spec, collective)
+    sent = load.sent_bytes
+    # A switch shapes each packet again, and the DCN takes frames one at a time.
+    packets_a_frame = load.links_a_stage / (1 if tp_crosses_the_dcn(spec) else frames_at_once(sent))
+    wake_ups = max(load.stages, load.connections // load.ports)
+    cost = load.ports * _cost(sent, _PER_FRAME + _PER_PACKET * packets_a_frame, wake_ups) / cores()
     if datapath == "ovs" and not Path("/sys/module/openvswitch").exists():  # one thread polls every port
         per_frame = _PER_OVS_FRAME + _PER_OVS_FRAME_AND_NODE * spec.cluster.hbd.nodes
         cost = max(cost, 2 * sent / MTU * per_frame)
-    return cost / seconds
+    return cost / load.least_s(spec.hop_latency_s)
 
 
 def _dp_cost(spec: RunSpec, collective: Collective) -> float:
@@ -80,12 +83,22 @@ def _cost(sent: float, per_frame: float, hops: int) -> float:
     return sent / MTU * per_frame + fixed
 
 
+def tp_connections(spec: RunSpec) -> int:
+    """In the whole lab."""
+    each = max((tp_load(spec, collective).connections for collective in spec.job.workload.collectives("tp")), default=0)
+    return each * spec.job.demand.tp * spec.job.demand.groups
+
+
+def _buffer_bytes(spec: RunSpec, collective: Collective) -> float:
+    if collective.kind != "all-to-all":
+        return collective.size_bytes
+    relayed = tp_load(spec, collective).ports == 2
+    return collective.size_bytes * (1 + spec.job.demand.tp / 4 if relayed else 2)
+
+
 def memory_needed(spec: RunSpec) -> int:
     hbd, demand = spec.cluster.hbd, spec.job.demand
-    buffers = [
-        collective.size_bytes * (1 + demand.tp / 4 if collective.kind == "all-to-all" else 1)  # it relays the others'
-        for collective in spec.job.workload.collectives(None if demand.dp > 1 else "tp")
-    ]
+    buffers = [_buffer_bytes(spec, each) for each in spec.job.workload.collectives(None if demand.dp > 1 else "tp")]
     return round(hbd.nodes * hbd.gpus_per_node * _RANK_BYTES + demand.tp * demand.groups * max(buffers, default=0))
 
 

@@ -11,11 +11,17 @@ from hbdlab.core.errors import InputError, MachineError, suggest
 from hbdlab.emulator.packet.machine import load
 from hbdlab.emulator.packet.options import LabOptions
 from hbdlab.emulator.spec import Datapath, RunSpec
+from hbdlab.topologies.dcn.base import tor_name
+from hbdlab.topologies.hbd.base import Hbd
+from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.hbd.pooled import FixedRings, NoHbd, SwitchedDomains
 
 MAX_NODES = 512
 MAX_TORS = 256
 MAX_NODES_PER_TOR = 256
 MAX_UPLINKS = 8
+MAX_CONNECTIONS = 1 << 15
+"""Only an all-to-all that is sent directly comes near it."""
 MIN_BPS = 10_000
 _FASTEST_AUTO_BPS = 100e6
 _AUTO_LOAD = 0.6
@@ -39,17 +45,29 @@ def check_machine(datapath: str) -> None:
             raise MachineError(f"{tool} is not installed; run scripts/setup, or: sudo apt install {package}")
 
 
+def check_fabric_runs(hbd: Hbd, datapath: str) -> None:
+    if not isinstance(hbd, KHopRing | FixedRings | SwitchedDomains | NoHbd):
+        raise InputError(f"cluster.fabric: the packet engine does not build {hbd.label}; use --engine flow")
+    if datapath == "ovs" and not isinstance(hbd, KHopRing):
+        cure = "leave it out, or use fabric: khop"
+        raise InputError(f"--datapath: {hbd.label} has no circuits for Open vSwitch to make; {cure}")
+
+
 def check_size(spec: RunSpec) -> None:
-    tree = spec.cluster.tree
+    dcn = spec.cluster.dcn
     for key, what, count, most in (
-        ("nodes", "nodes", tree.nodes, MAX_NODES),
-        ("nodes_per_tor", "ToRs", tree.tors, MAX_TORS),
-        ("nodes_per_tor", "nodes under a ToR", len(tree.nodes_under(0)), MAX_NODES_PER_TOR),
-        ("uplinks", "uplinks", tree.uplinks, MAX_UPLINKS),
+        ("cluster.nodes", "nodes", dcn.nodes, MAX_NODES),
+        ("cluster.nodes_per_tor", "ToRs", dcn.tors, MAX_TORS),
+        ("cluster.nodes_per_tor", "nodes under a ToR", len(dcn.nodes_under(0)), MAX_NODES_PER_TOR),
+        ("cluster.uplinks", "uplinks", sum(lower == tor_name(0) for lower, _ in dcn.links()), MAX_UPLINKS),
+        ("job.tp", "TP connections", load.tp_connections(spec), MAX_CONNECTIONS),
     ):
         if count > most:
-            limit = f"the packet engine's limit of {most}"
-            raise InputError(f"cluster.{key}: {count:,} {what} are above {limit}; use --engine flow")
+            raise InputError(
+                f"{key}: {count:,} {what} are above the packet engine's limit of {most:,}; use --engine flow"
+            )
+    if not isinstance(spec.cluster.hbd, KHopRing):  # with no controller, there is nothing to measure
+        return
     for key, value in (("detection", spec.detection_s), ("switching", spec.switching_s)):
         if value != getattr(RunSpec, f"{key}_s"):
             cure = "leave it out, or use --engine flow"
@@ -90,7 +108,7 @@ def check_room(spec: RunSpec) -> None:
 
     hbd, dcn = spec.cluster.hbd, spec.cluster.dcn
     # For each GPU the lab holds its rank's socket, its probe's and its counters.
-    files = 3 * hbd.nodes * hbd.gpus_per_node + len(dcn.switches) + 64
+    files = 3 * hbd.nodes * hbd.gpus_per_node + len(dcn.switches) + len(hbd.domains) + 64
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     if most != resource.RLIM_INFINITY and files > most:
         cure = "raise it (ulimit -Hn), or use fewer nodes or --engine flow"

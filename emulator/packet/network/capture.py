@@ -10,48 +10,15 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from hbdlab.core.errors import InputError
-from hbdlab.emulator.packet.network import devices
+from hbdlab.emulator.packet.network.capture_points import Devices
 from hbdlab.emulator.packet.sandbox.children import Channel, spawn
 from hbdlab.emulator.packet.sandbox.namespaces import inside
-from hbdlab.topologies.cluster import Cluster
-from hbdlab.topologies.nodes import fibre, node_name
 
-Devices = list[tuple[str | None, str]]
-"""Each as (network namespace, name)."""
 LIMIT_BYTES = 64 << 20
 _LINK_SNAP_BYTES, _WHOLE_BYTES = 128, 1 << 16
 _ETH_P_ALL, _SO_TIMESTAMP, _SO_RCVBUFFORCE = 3, 29, 33
 _SOL_PACKET, _PACKET_STATISTICS = 263, 6
 _TIMEVAL = struct.Struct("ll")
-
-
-def capture_points(cluster: Cluster, links: Iterable[str]) -> dict[str, Devices]:
-    """Where to listen for each link that a user names. Any capture includes the OpenFlow channel."""
-    points: dict[str, Devices] = {}
-    for link in links:
-        points["openflow"] = [(None, "lo")]
-        try:
-            if link.lower() != "openflow":
-                points.update([_link(cluster, link)])
-        except InputError as error:
-            raise InputError(f"--pcap {link}: {error}") from None
-    return points
-
-
-def _link(cluster: Cluster, link: str) -> tuple[str, Devices]:
-    names = link.lower().split("-")
-    if len(names) != 2:
-        raise InputError("that is not a link; write a fibre, n0-n2, an uplink, tor0-agg0, or openflow")
-    if not names[0].startswith("n"):
-        lower, upper = cluster.dcn.link(*names)
-        return f"{lower}-{upper}", [(lower, devices.device_to(upper))]
-    pair = fibre(*map(cluster.ring.node, names))
-    if cluster.ring.hop_between(*pair) is None:
-        raise InputError(f"no fibre joins them; name two nodes at most {cluster.ring.k} places apart")
-    return "-".join(map(node_name, pair)), [
-        (None, devices.port_device(*end)) for end in cluster.ring.lane_ends(pair)[:2]
-    ]
 
 
 class Capture:

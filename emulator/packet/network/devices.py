@@ -5,17 +5,22 @@ permanent neighbour, GATEWAY, which stands for whatever is at the other end. A r
 and the machine's neighbour table, which all namespaces share, does not fill.
 """
 
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from hbdlab.topologies.nodes import node_name
+from hbdlab.topologies.nodes import Gpu, GpuPort, Link, node_name
 
 MAC = "02:00:00:00:00:01"
 GATEWAY = "169.254.0.1"
 MTU = 9000
 HBD_DEVICES = ("hbd0", "hbd1")
-"""A GPU's ports, by side."""
+"""A GPU's ports on a ring, by side."""
+SWITCHED_DEVICE = HBD_DEVICES[0]
+"""Its one port where the HBD is a switch."""
 DCN_DEVICE = "dcn0"
+TP_PORT = 5001
 OPENFLOW_PORT = 6653
 """On the sandbox's own loopback, so the machine's port 6653 may be busy."""
 
@@ -28,6 +33,15 @@ FIRST_FREE_INDEX = 1_000_000
 class Endpoint(NamedTuple):
     device: str
     address: str
+
+
+DcnEndpoints = Callable[[int, int], Endpoint]
+"""Gives what a node's GPU uses for the job's traffic in the DCN."""
+
+
+def fixed_ring(gpus: Sequence[Gpu]) -> list[Link]:
+    """The links of a ring that is cabled once, in this order."""
+    return [(GpuPort(*near, 1), GpuPort(*far, 0)) for near, far in pairwise([*gpus, gpus[0]])]
 
 
 def port_device(node: int, port: int) -> str:

@@ -1,22 +1,22 @@
 """The built network: its addresses, routes and rates, kept in step with the health of the hardware."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from hbdlab.emulator.packet.network import devices
-from hbdlab.emulator.packet.network.devices import Endpoint
+from hbdlab.emulator.packet.network.devices import DcnEndpoints, Endpoint
 from hbdlab.emulator.packet.network.fast_mininet import LabNet
 from hbdlab.emulator.packet.network.shaping import frames_at_once, shape
 from hbdlab.emulator.packet.network.topo import ClusterTopo, End
+from hbdlab.emulator.packet.network.tp_ports import tp_load
 from hbdlab.emulator.packet.sandbox.namespaces import inside, set_sysctls
 from hbdlab.emulator.packet.sandbox.tools import in_parallel, run_tool
 from hbdlab.emulator.spec import RunSpec
-from hbdlab.emulator.workloads.collectives import port_bytes
 from hbdlab.topologies.addresses import DCN_PREFIX, HBD_PREFIX, dcn_address, hbd_address, tor_prefix
 from hbdlab.topologies.dcn.base import tor_name
 from hbdlab.topologies.dcn.routes import HASH_FIELDS, hash_seed
 from hbdlab.topologies.health import Health
-from hbdlab.topologies.nodes import GpuPort, gpu_name
+from hbdlab.topologies.nodes import GpuPort, domain_name, gpu_name
 
 _ROUTER_QUEUE = 8000
 """Frames. Many flows meet at a router, and the fabric is to lose none, as RDMA's does not."""
@@ -36,15 +36,25 @@ def tcp_options(rate_bps: float) -> str:
     return f"congctl cubic rto_min {max(200, round(40 * devices.MTU * 8e3 / rate_bps))}ms"
 
 
+def _port_up_lines(end: End) -> list[str]:
+    """Bring up a GPU's HBD port or a router's port, with the routes that the kernel drops whenever it goes down."""
+    if end.device in devices.HBD_DEVICES and end.rate_bps:
+        # A rank binds each socket to the port that it means, so each port routes the whole HBD.
+        metric = devices.HBD_DEVICES.index(end.device) + 1
+        route = f"route replace {HBD_PREFIX} {via(end.device)} metric {metric} {tcp_options(end.rate_bps)}"
+        return [*up_lines(end.device), route]
+    behind = [f"route replace {address} {via(end.device)}" for address in end.reaches]
+    return [f"link set {end.device} txqueuelen {_ROUTER_QUEUE}", *up_lines(end.device), *behind]
+
+
 class LabNetwork:
     def __init__(self, spec: RunSpec, topo: ClusterTopo) -> None:
         self._spec, self._dcn = spec, spec.cluster.dcn
-        tp = spec.job.demand.tp
-        sent = [port_bytes(each.kind, tp, each.size_bytes) for each in spec.job.workload.collectives("tp")]
-        self._hbd_frames = frames_at_once(min(sent, default=0))
+        loads = [tp_load(spec, collective) for collective in spec.job.workload.collectives("tp")]
+        self._hbd_frames = frames_at_once(min((load.sent_bytes for load in loads), default=0))
         self.net = LabNet(topo)
-        self.dp_endpoint: Callable[[int, int], Endpoint] = self._dcn_endpoint
-        """What a node's GPU uses for DP."""
+        self.dp_endpoint: DcnEndpoints = self._dcn_endpoint
+        """What a node's GPU uses for DP, and for TP where that crosses the DCN."""
         self.sharers: dict[tuple[str, str], int] = {}
         """How many GPUs use an end that has its own ``shaper``, by (sender, device)."""
         self._rates: dict[End, float] = {}
@@ -56,6 +66,7 @@ class LabNetwork:
         """Bring the hosts and the routers up."""
         in_parallel(lambda gpu: self._configure_gpu(*gpu), self._spec.cluster.hbd.gpus())
         in_parallel(self._configure_router, self._dcn.switches)
+        in_parallel(self._configure_router, map(domain_name, range(len(self._spec.cluster.hbd.domains))))
         self.converge()
 
     def _dcn_endpoint(self, node: int, gpu: int) -> Endpoint:
@@ -67,7 +78,8 @@ class LabNetwork:
     def _shape(self, name: str, rates: dict[End, float]) -> None:
         if changed := {end: rate for end, rate in rates.items() if self._rates.get(end) != rate}:
             rates_bps = {end.device: rate for end, rate in changed.items() if not end.shaper}
-            shape(name, rates_bps, self._spec.hop_latency_s, self._hbd_frames)
+            frames = {end.device: self._hbd_frames for end in changed if end.hbd}
+            shape(name, rates_bps, self._spec.hop_latency_s, frames)
             for end, rate in changed.items():
                 if end.shaper:
                     end.shaper(end, rate)
@@ -83,12 +95,12 @@ class LabNetwork:
 
     def _configure_gpu(self, node: int, gpu: int) -> None:
         name, own, spec = gpu_name(node, gpu), hbd_address(node, gpu), self._spec
-        lines = [line for device in (*devices.HBD_DEVICES, devices.DCN_DEVICE) for line in up_lines(device)]
-        for side, device in enumerate(devices.HBD_DEVICES):
-            # A rank binds each socket to the port that it means, so both ports route the whole HBD.
-            lines.append(f"address add {own}/32 dev {device}")
-            lines.append(f"link set {device} gso_max_segs {self._hbd_frames}")
-            lines.append(f"route add {HBD_PREFIX} {via(device)} metric {side + 1} {tcp_options(spec.hbd_bps / 2)}")
+        lines = up_lines(devices.DCN_DEVICE)
+        for end in self.ends(name):
+            if end.hbd:
+                lines.append(f"address add {own}/32 dev {end.device}")
+                lines.append(f"link set {end.device} gso_max_segs {self._hbd_frames}")
+                lines += _port_up_lines(end)
         lines.append(f"address add {dcn_address(self._dcn, node, gpu)}/32 dev {devices.DCN_DEVICE}")
         lines.append(f"route add {DCN_PREFIX} {via(devices.DCN_DEVICE)} {tcp_options(spec.dcn_bps)}")
         run_tool(name, ["ip"], lines)
@@ -103,12 +115,8 @@ class LabNetwork:
             except FileNotFoundError:  # then leaving out the protocol, which never varies, makes this tier differ
                 if name.startswith("agg"):
                     set_sysctls({"ipv4/fib_multipath_hash_fields": HASH_FIELDS & ~0x4})
-        run_tool(name, ["ip"], [line for end in self.ends(name) for line in self._router_up_lines(end)])
+        run_tool(name, ["ip"], [line for end in self.ends(name) for line in _port_up_lines(end)])
         self.shape_at_full_rate(name)
-
-    def _router_up_lines(self, end: End) -> list[str]:
-        behind = [f"route replace {address} {via(end.device)}" for address in end.reaches]
-        return [f"link set {end.device} txqueuelen {_ROUTER_QUEUE}", *up_lines(end.device), *behind]
 
     def set_hbd_share(self, port: GpuPort, share: float) -> None:
         """Slow a GPU's port, because the fibre that it is switched onto is slow."""
@@ -124,20 +132,23 @@ class LabNetwork:
             gpus = self._spec.cluster.hbd.gpus(before.dead ^ health.dead)
             routers = {tor_name(self._dcn.attachment(*gpu)[0]) for gpu in gpus}
         for name in routers:
-            shares = {end: self._share(end, health) for end in self.ends(name)}
-            lines = []
-            for end, share in shares.items():
-                if share == 0 and end not in self._down:
-                    lines.append(f"link set {end.device} down")
-                    self._down.add(end)
-                    if end.uplink:  # the kernel drops routes with their link
-                        self._routes[name] = dict.fromkeys(self._routes[name], "")
-                elif share and end in self._down:
-                    lines += self._router_up_lines(end)
-                    self._down.remove(end)
-            if lines:
-                run_tool(name, ["ip"], lines)
-            self._shape(name, {end: end.rate_bps * share for end, share in shares.items() if share and end.rate_bps})
+            self.set_shares(name, {end: self._share(end, health) for end in self.ends(name)})
+
+    def set_shares(self, name: str, shares: Mapping[End, float]) -> None:
+        """Give ends in one namespace these shares of their rates. With none, an end goes down."""
+        lines = []
+        for end, share in shares.items():
+            if share == 0 and end not in self._down:
+                lines.append(f"link set {end.device} down")
+                self._down.add(end)
+                if end.uplink:  # the kernel drops routes with their link
+                    self._routes[name] = dict.fromkeys(self._routes[name], "")
+            elif share and end in self._down:
+                lines += _port_up_lines(end)
+                self._down.remove(end)
+        if lines:
+            run_tool(name, ["ip"], lines)
+        self._shape(name, {end: end.rate_bps * share for end, share in shares.items() if share and end.rate_bps})
 
     def _share(self, end: End, health: Health) -> float:
         if end.uplink:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 
 from hbdlab.core.errors import MachineError
-from hbdlab.emulator.packet.network.devices import HBD_DEVICES, MTU
+from hbdlab.emulator.packet.network.devices import MTU
 from hbdlab.emulator.packet.sandbox.tools import run_tool
 
 _FRAME_BYTES = MTU + 100
@@ -25,11 +25,11 @@ def burst_bytes(rate_bps: float, frames: int = 1) -> int:
     return frames * _FRAME_BYTES + int(rate_bps / 8 * 1e-3)
 
 
-def shape(network: str, rates_bps: Mapping[str, float], latency_s: float, hbd_frames: int) -> None:
-    """Set the sending rate of devices in one namespace."""
+def shape(network: str, rates_bps: Mapping[str, float], latency_s: float, frames: Mapping[str, int]) -> None:
+    """Set the sending rate of devices in one namespace. ``frames`` has those that may send several at once."""
     lines = []
     for device, rate in rates_bps.items():
-        burst = burst_bytes(rate, hbd_frames if device in HBD_DEVICES else 1)
+        burst = burst_bytes(rate, frames.get(device, 1))
         lines.append(f"qdisc replace dev {device} root handle 1: tbf rate {rate:.0f}bit burst {burst} limit 64mb")
         if latency_s:
             delay = f"{latency_s * 1e6:.3f}us"

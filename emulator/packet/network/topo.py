@@ -28,7 +28,9 @@ class End:
     serves: int | None = None
     """The node at the other end, on a ToR."""
     reaches: tuple[str, ...] = ()
-    """The addresses at the other end, on a ToR."""
+    """The addresses at the other end, on a ToR or a domain's switch."""
+    hbd: bool = False
+    """Whether it is a shaped port of the HBD."""
     shaper: Callable[["End", float], None] | None = None
     """Sets its rate, in place of a tbf. The rate is then that of each GPU that shares the link."""
 
@@ -45,8 +47,8 @@ class ClusterTopo(Topo):
         self.addLink(one.node, other.node, ends=(one, other))
 
     def hbd_end(self, port: GpuPort) -> End:
-        """Each of a GPU's two HBD ports has half its rate."""
-        return End(gpu_name(port.node, port.gpu), devices.HBD_DEVICES[port.side], self._hbd_bps / 2)
+        """Each of a GPU's two ports on a ring has half its rate."""
+        return End(gpu_name(port.node, port.gpu), devices.HBD_DEVICES[port.side], self._hbd_bps / 2, hbd=True)
 
     def add_dcn(self, spec: RunSpec) -> None:
         hbd, dcn = spec.cluster.hbd, spec.cluster.dcn

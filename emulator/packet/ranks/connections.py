@@ -5,14 +5,16 @@ import os
 import select
 import socket
 import struct
+from collections.abc import Generator, Set
 from contextlib import suppress
 
+from hbdlab.emulator.packet.network.devices import TP_PORT
 from hbdlab.emulator.packet.ranks.orders import Lane, Order
 from hbdlab.emulator.packet.ranks.waits import Waiting, Waits
 from hbdlab.emulator.workloads.graph import Role
 from hbdlab.topologies.dcn.routes import DP_PORT
 
-_PORTS = {"tp": 5001, "dp": DP_PORT}
+_PORTS = {"tp": TP_PORT, "dp": DP_PORT}
 _LOW_DELAY = 0x10
 _FIRST_SOURCE_PORT, _SOURCE_PORTS = 10000, 20000
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.001, 0.05
@@ -48,11 +50,16 @@ class Connections:
         self.close()
         # The source port tells this epoch's connections from stale ones. ECMP does not hash it.
         source_port = _FIRST_SOURCE_PORT + order.epoch % _SOURCE_PORTS
-        listeners = [self.listener(lane.receive_device) for lane in order.lanes]
+        listeners = {lane.receive_device: self.listener(lane.receive_device) for lane in order.lanes}
         for lane in order.lanes:
             yield from self._dial(lane, source_port)
-        for lane, listener in zip(order.lanes, listeners, strict=True):
-            yield from self._accept(listener, (lane.previous_address, source_port))
+        callers = [(lane.receive_device, lane.previous_address) for lane in order.lanes]
+        accepted: dict[tuple[str, str], socket.socket] = {}
+        for device, listener in listeners.items():
+            while awaited := {address for on, address in set(callers) - accepted.keys() if on == device}:
+                address = yield from self._accept(listener, awaited, source_port)
+                accepted[device, address] = self.incoming[-1]
+        self.incoming = [accepted[caller] for caller in callers]  # they call in any order
         self.epoch = order.epoch
 
     def listener(self, device: str) -> socket.socket:
@@ -64,7 +71,7 @@ class Connections:
             known.close()  # the device was made again
         listener = _tcp_socket(device)
         listener.bind(("", _PORTS[self._role]))
-        listener.listen()
+        listener.listen(socket.SOMAXCONN)
         self._listeners[device] = index, listener
         return listener
 
@@ -86,14 +93,15 @@ class Connections:
             yield from self._waits.sleep(self._role, pause_s)
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
-    def _accept(self, listener: socket.socket, expected: tuple[str, int]) -> Waiting:
+    def _accept(self, listener: socket.socket, addresses: Set[str], source_port: int) -> Generator[None, int, str]:
+        """Take the first call from one of these addresses, and say which it was."""
         while True:
             yield from self._waits.until_ready(self._role, listener, select.POLLIN)
             with suppress(BlockingIOError, ConnectionAbortedError):
-                end, peer = listener.accept()
-                if peer == expected:
+                end, (address, port) = listener.accept()
+                if address in addresses and port == source_port:
                     end.setblocking(False)
                     end.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, _LOW_DELAY)  # it sends only ACKs
                     self.incoming.append(end)
-                    return
+                    return str(address)
                 end.close()

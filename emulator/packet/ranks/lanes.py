@@ -1,19 +1,21 @@
 """Each rank's place and neighbours in the rings that a collective runs on."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from hbdlab.controllers.placement.dp_layout import dp_layout
-from hbdlab.emulator.packet.network.devices import HBD_DEVICES, Endpoint
+from hbdlab.emulator.packet.network.devices import HBD_DEVICES, SWITCHED_DEVICE, DcnEndpoints, Endpoint
 from hbdlab.emulator.packet.ranks.orders import Lane
+from hbdlab.emulator.workloads.collectives import CollectiveKind
 from hbdlab.topologies.addresses import hbd_address
 from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.hbd.base import Hbd
 from hbdlab.topologies.nodes import Gpu, Group, Link
 
 RingLanes = dict[Gpu, tuple[Lane, ...]]
 """One ring of GPUs."""
 
 
-def tp_lanes(links: Sequence[Link]) -> RingLanes:
+def two_way_lanes(links: Sequence[Link]) -> RingLanes:
     """Half of the data goes each way round."""
     lanes: RingLanes = {}
     for place, (front, following) in enumerate(links):
@@ -24,9 +26,26 @@ def tp_lanes(links: Sequence[Link]) -> RingLanes:
     return lanes
 
 
-def dp_lanes(
-    cluster: Cluster, groups: Iterable[Group], dp: int, endpoint: Callable[[int, int], Endpoint]
-) -> list[RingLanes]:
+def routed_lanes(hbd: Hbd, group: Group, kind: CollectiveKind, dcn_endpoint: DcnEndpoints) -> RingLanes:
+    """Through switches: one way round a ring in node order, or for all-to-all from each GPU straight to each other."""
+    gpus = hbd.gpus(group)
+    domain_of = {node: hbd.domains_of([node]) for node in group}
+
+    def way(own: Gpu, other: Gpu) -> Endpoint:
+        """Our device, and their address."""
+        if domain_of[own[0]] & domain_of[other[0]]:
+            return Endpoint(SWITCHED_DEVICE, hbd_address(*other))
+        return Endpoint(dcn_endpoint(*own).device, dcn_endpoint(*other).address)
+
+    def lane(place: int, shift: int) -> Lane:
+        own, following, previous = gpus[place], gpus[(place + shift) % len(gpus)], gpus[place - shift]
+        return Lane(place, *way(own, following), *way(own, previous), shift if kind == "all-to-all" else 0)
+
+    shifts = range(1, len(gpus)) if kind == "all-to-all" else [1]
+    return {gpu: tuple(lane(place, shift) for shift in shifts) for place, gpu in enumerate(gpus)}
+
+
+def dp_lanes(cluster: Cluster, groups: Iterable[Group], dp: int, endpoint: DcnEndpoints) -> list[RingLanes]:
     """A ring of nodes is as many rings of GPUs as a node has: each joins the GPUs of one number."""
     return [
         _dp_ring([(node, gpu) for node in nodes], endpoint)
@@ -35,7 +54,7 @@ def dp_lanes(
     ]
 
 
-def _dp_ring(gpus: Sequence[Gpu], endpoint: Callable[[int, int], Endpoint]) -> RingLanes:
+def _dp_ring(gpus: Sequence[Gpu], endpoint: DcnEndpoints) -> RingLanes:
     ends = [endpoint(*gpu) for gpu in gpus]
     lanes: RingLanes = {}
     for place, (gpu, own) in enumerate(zip(gpus, ends, strict=True)):

@@ -7,13 +7,15 @@ from hbdlab.emulator.workloads.graph import Role
 
 
 class Lane(NamedTuple):
-    """One way round a ring, as a rank sees it."""
+    """A connection out and a connection in, as a rank sees them: usually one way round a ring."""
 
     place: int
     send_device: str
     next_address: str
     receive_device: str
     previous_address: str
+    shift: int = 0
+    """In an all-to-all that is sent directly: how many places ahead the next rank is, and the previous one behind."""
 
 
 class Order(NamedTuple):

@@ -13,9 +13,19 @@ import numpy as np
 from hbdlab.emulator.packet.network.devices import HBD_DEVICES
 from hbdlab.emulator.packet.ranks.connections import Connections
 from hbdlab.emulator.packet.ranks.orders import Abort, Order, RankReport
-from hbdlab.emulator.packet.ranks.transfer import Elements, Transfer, schedule
+from hbdlab.emulator.packet.ranks.transfer import Elements, Schedule, Transfer, direct_schedule, schedule
 from hbdlab.emulator.packet.ranks.waits import Waiting, Waits
 from hbdlab.emulator.workloads.graph import Role
+
+_LARGEST_ORDER = 1 << 16
+
+
+def _schedule(order: Order, index: int) -> Schedule:
+    """What to do on one lane."""
+    lane, elements = order.lanes[index], order.size_bytes // 4
+    if lane.shift:
+        return direct_schedule(elements, lane.place, order.ranks, lane.shift, order.serial)
+    return schedule(order.kind, elements, lane.place, order.ranks, index, len(order.lanes), order.serial)
 
 
 class Rank:
@@ -30,8 +40,9 @@ class Rank:
     def serve(self) -> None:
         """Until the lab closes its end."""
         # A refusal would leave by the first port whichever the call came in on, be lost, and cost a second.
-        for device in HBD_DEVICES:
-            self._connections["tp"].listener(device)
+        for _, device in socket.if_nameindex():
+            if device in HBD_DEVICES:
+                self._connections["tp"].listener(device)
         self._control.send(pickle.dumps(os.getpid()))
         # This loop runs for every piece of data, with cold caches, so each further call in it costs throughput.
         waits, control, running = self._waits, self._control.fileno(), self._running
@@ -39,7 +50,7 @@ class Rank:
             # An order or an end may close sockets, and the rest of the poll's answer is then stale.
             for descriptor, _ in waits.poll_with_alarms() if waits.alarms else waits.poll():
                 if descriptor == control:
-                    if not self._obey(self._control.recv(4096)):
+                    if not self._obey(self._control.recv(_LARGEST_ORDER)):
                         return
                     break
                 if role := waits.role_of.get(descriptor):
@@ -71,10 +82,7 @@ class Rank:
 
     def _run(self, order: Order) -> Waiting:
         connections = self._connections[order.role]
-        plans = [
-            schedule(order.kind, order.size_bytes // 4, lane.place, order.ranks, index, len(order.lanes), order.serial)
-            for index, lane in enumerate(order.lanes)
-        ]
+        plans = [_schedule(order, index) for index in range(len(order.lanes))]
         ends = list(accumulate(plan.elements for plan in plans))
         memory = self._take_memory(ends[-1])
         try:

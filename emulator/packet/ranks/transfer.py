@@ -117,6 +117,14 @@ def _relay(block: int, place: int, ranks: int, lane: int, salt: int) -> Schedule
     return Schedule(end, sends[:-1], receives, 0, first, [e._replace(offset=np.nan) for e in expected], [*expected])
 
 
+def direct_schedule(elements: int, place: int, ranks: int, shift: int, salt: int) -> Schedule:
+    """All-to-all through switches: a block to the rank ``shift`` places ahead, and one from as far behind."""
+    block = -(-elements // ranks)
+    sent = Content((0, block), salt, 1, place * ranks + shift)
+    expected = Content((block, 2 * block), salt, 1, (place - shift) % ranks * ranks + shift)
+    return Schedule(2 * block, [sent.span], [expected.span], 0, [sent], [expected._replace(offset=np.nan)], [expected])
+
+
 class Transfer:
     """Carries out a schedule over two non-blocking sockets, passing data on as it arrives."""
 

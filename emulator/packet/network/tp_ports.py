@@ -1,0 +1,47 @@
+"""What a TP collective asks of a GPU's ports on each fabric. Shapers, wire times and the load estimate share it."""
+
+from typing import NamedTuple
+
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.emulator.workloads.collectives import bus_factor, port_bytes, stages
+from hbdlab.emulator.workloads.graph import Collective
+from hbdlab.topologies.hbd.pooled import NoHbd, SwitchedDomains
+
+_LINKS_THROUGH_A_SWITCH = 2
+
+
+class PortLoad(NamedTuple):
+    """The work of the ports that set the pace."""
+
+    ports: int
+    sent_bytes: float
+    """By each."""
+    rate_bps: float
+    stages: int
+    """From how many GPUs to the next the last byte goes."""
+    links_a_stage: int
+    """At the least."""
+    connections: int
+    """That a GPU makes."""
+
+    def least_s(self, hop_latency_s: float, share: float = 1.0) -> float:
+        """The collective's time if nothing else is in its way, with ``share`` of the rate."""
+        return 8 * self.sent_bytes / (self.rate_bps * share) + self.stages * self.links_a_stage * hop_latency_s
+
+
+def tp_crosses_the_dcn(spec: RunSpec) -> bool:
+    hbd = spec.cluster.hbd
+    return hbd.crosses_the_dcn(spec.job.demand.tp // hbd.gpus_per_node)
+
+
+def tp_load(spec: RunSpec, collective: Collective) -> PortLoad:
+    hbd, ranks, kind, size = spec.cluster.hbd, spec.job.demand.tp, collective.kind, collective.size_bytes
+    if not isinstance(hbd, NoHbd | SwitchedDomains):
+        return PortLoad(2, port_bytes(kind, ranks, size), spec.hbd_bps / 2, stages(kind, ranks), 1, connections=2)
+    rate_bps = spec.dcn_bps if tp_crosses_the_dcn(spec) else spec.hbd_bps
+    if kind != "all-to-all":
+        sent = size * bus_factor(kind, ranks)
+        return PortLoad(1, sent, rate_bps, stages(kind, ranks), _LINKS_THROUGH_A_SWITCH, connections=1)
+    # What goes to the GPU's own domain leaves by the other port.
+    near = len(hbd.gpus(hbd.domains[0])) if hbd.domains and tp_crosses_the_dcn(spec) else 1
+    return PortLoad(1, size * (ranks - near) / ranks, rate_bps, 1, _LINKS_THROUGH_A_SWITCH, connections=ranks - 1)
