@@ -7,23 +7,24 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from hbdlab.core.errors import InputError
+from hbdlab.experiments.scenario.fault_timeline import Breakable, FaultTimeline, Source, fault_on
 from hbdlab.experiments.scenario.section import File, KeyedError, Number, Section, Time, Whole, Word, at_key, listed
+from hbdlab.experiments.scenario.working_parts import PartKind, WorkingParts
 from hbdlab.topologies.cluster import Cluster
 from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.hbd.pooled import PooledHbd
 
 if TYPE_CHECKING:
     from hbdlab.experiments.traces.layout import Layout
 
 MAX_FAULTS = 100_000
 DAY_S = 86_400
-PartKind = Literal["node", "fibre", "switch", "uplink"]
 
 
 class RandomFaults(Section):
@@ -36,50 +37,29 @@ class RandomFaults(Section):
     """The mean of an exponential distribution. Without it nothing is repaired."""
     parts: Annotated[tuple[Annotated[PartKind, Word], ...], BeforeValidator(listed)] = ("node",)
 
-    def expand(self, cluster: Cluster, seed: int) -> list[Fault]:
+    def add_to(self, timeline: FaultTimeline, cluster: Cluster, seed: int) -> None:
+        """``timeline`` has the other sources' faults, which decide what works."""
+        hbd = cluster.hbd
+        if "fibre" in self.parts and isinstance(hbd, PooledHbd) and not any(hbd.fibres()):
+            raise KeyedError("parts", f"{hbd.label} has no fibres between its nodes; use node, switch or uplink")
         # Only random() is promised to give the same numbers in every version of Python.
         draw = random.Random(f"faults {seed}").random
-        working = [_parts(cluster, part) for part in dict.fromkeys(self.parts)]
-        # A heap of each repair's time, a number that breaks ties, the part, and the pool that it goes back to.
-        repairs: list[tuple[float, int, Any, list[Any]]] = []
-        faults: list[Fault] = []
-        for at in sorted(self.start + self.over * draw() for _ in range(self.count)):
+        working = WorkingParts(cluster, self.parts, seed)
+        # A heap of each repair's time, a number that breaks ties, and the part.
+        repairs: list[tuple[float, int, Breakable]] = []
+        for number, at in enumerate(sorted(self.start + self.over * draw() for _ in range(self.count))):
+            working.came_back(timeline.play_until(at))
             while repairs and repairs[0][0] <= at:
-                _, _, part, pool = heapq.heappop(repairs)
-                pool.append(part)
-            pools = [pool for pool in working if pool]
-            if not pools:
+                working.repaired(heapq.heappop(repairs)[-1])
+            part = working.strike(draw, timeline.is_down)
+            if part is None:
                 cure = "use fewer faults, or " + ("a shorter repair_after" if self.repair_after else "add repair_after")
                 raise KeyedError("count", f"nothing is left to break {at:.3g} s into the run; {cure}")
-            pool = pools[int(draw() * len(pools))]
-            index = int(draw() * len(pool))
-            pool[index], pool[-1] = pool[-1], pool[index]
-            part = pool.pop()
-            fault = _breaking(part, at)
-            faults.append(fault)
+            timeline.add(Source.RANDOM, [fault_on(part, at)])
             if self.repair_after:
                 back = at - self.repair_after * math.log(1 - draw())
-                faults.append(replace(fault, at_s=back, kind="repair" if fault.kind == "fail" else "mend"))
-                heapq.heappush(repairs, (back, len(faults), part, pool))
-        return sorted(faults, key=lambda fault: fault.at_s)
-
-
-def _parts(cluster: Cluster, part: PartKind) -> list[Any]:
-    ring, tree = cluster.hbd, cluster.dcn
-    return list(
-        {"node": range(ring.nodes), "fibre": ring.fibres(), "switch": tree.switches, "uplink": tree.links()}[part]
-    )
-
-
-def _breaking(part: Any, at: float) -> Fault:
-    match part:
-        case int():
-            return Fault(at, "fail", nodes=(part,))
-        case str():
-            return Fault(at, "fail", switches=(part,))
-        case (int(one), int(other)):
-            return Fault(at, "cut", fibre=(one, other))
-    return Fault(at, "cut", uplink=part)
+                timeline.add(Source.RANDOM, [fault_on(part, back, heals=True)])
+                heapq.heappush(repairs, (back, number, part))
 
 
 class TraceReplay(Section):

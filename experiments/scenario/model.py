@@ -12,6 +12,7 @@ from hbdlab.emulator.spec import RunSpec
 from hbdlab.emulator.workloads.tp_dp import tp_dp_step
 from hbdlab.experiments.scenario.cluster import ClusterSection
 from hbdlab.experiments.scenario.data import DataSection
+from hbdlab.experiments.scenario.fault_timeline import FaultTimeline, Source
 from hbdlab.experiments.scenario.faults import FaultEntry
 from hbdlab.experiments.scenario.generated import RandomFaults, TraceReplay
 from hbdlab.experiments.scenario.job import JobSection
@@ -92,11 +93,15 @@ class Scenario(Section):
     def all_faults(self) -> tuple[Fault, ...]:
         """The listed, random and replayed faults, in order of time."""
         cluster = self.hardware()
-        faults = self._listed_faults(cluster)
-        for key, source in (("random_faults", self.random_faults), ("trace", self.trace)):
-            with at_key(key):
-                faults += source.expand(cluster, self.seed) if source else []
-        return tuple(sorted(faults, key=lambda fault: fault.at_s))
+        timeline = FaultTimeline()
+        timeline.add(Source.LISTED, self._listed_faults(cluster))
+        if self.trace:
+            with at_key("trace"):
+                timeline.add(Source.TRACE, self.trace.expand(cluster, self.seed))
+        if self.random_faults:
+            with at_key("random_faults"):
+                self.random_faults.add_to(timeline, cluster, self.seed)
+        return timeline.faults()
 
     def _listed_faults(self, cluster: Cluster) -> list[Fault]:
         faults = []
