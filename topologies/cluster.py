@@ -9,6 +9,10 @@ from hbdlab.topologies.hbd.base import Hbd
 from hbdlab.topologies.hbd.khop import KHopRing
 
 
+class NoRingError(TypeError):
+    """Code that is written for the K-Hop Ring met another fabric."""
+
+
 @dataclass(frozen=True)
 class Cluster:
     """The same nodes on two networks.
@@ -22,7 +26,7 @@ class Cluster:
     @property
     def ring(self) -> KHopRing:
         if not isinstance(self.hbd, KHopRing):
-            raise TypeError(f"this cluster's HBD is a {type(self.hbd).__name__}, not a K-Hop Ring")
+            raise NoRingError(f"this cluster's HBD is a {type(self.hbd).__name__}, not a K-Hop Ring")
         return self.hbd
 
     @property

@@ -1,4 +1,7 @@
-"""The wiring file: all that a controller is told before the switches connect."""
+"""The wiring file: all that a controller is told before the switches connect.
+
+On rails its ToRs and pods are those of rail 0. So a controller that knows no rails still learns which nodes share ToRs.
+"""
 
 import json
 from pathlib import Path
@@ -7,6 +10,7 @@ from typing import Any
 from hbdlab.core.errors import InputError
 from hbdlab.topologies.cluster import Cluster, Demand
 from hbdlab.topologies.dcn.fattree import FatTree
+from hbdlab.topologies.dcn.rail import RailOptimized
 from hbdlab.topologies.hbd.khop import STANDARD_HOPS, KHopRing
 from hbdlab.topologies.nodes import node_name
 
@@ -28,6 +32,7 @@ def wiring_document(cluster: Cluster, demand: Demand) -> dict[str, Any]:
         "hops": [list(hops) for hops in ring.hops],
         "nodes_per_tor": tree.nodes_per_tor,
         "tors_per_pod": tree.tors_per_pod,
+        "rails": cluster.dcn.rails,
         "nodes": [
             {
                 "name": node_name(node),
@@ -72,6 +77,8 @@ def read_wiring(path: Path) -> tuple[Cluster, Demand]:
             document.get("nodes_per_tor") or sum(node["tor"] == 0 for node in nodes),
             document.get("tors_per_pod") or len({node["tor"] for node in nodes if node["pod"] == 0}),
         )
+        if (rails := document.get("rails", 1)) > 1:
+            tree = RailOptimized(len(nodes), tree.nodes_per_tor // rails, tree.tors_per_pod, gpus_per_node=rails)
         demand = Demand(*(document[key] for key in ("tp", "groups", "dp", "placement", "seed")))
         return Cluster(KHopRing(len(nodes), document["gpus_per_node"], hops), tree), demand
     except KeyError as error:

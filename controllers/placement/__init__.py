@@ -8,6 +8,8 @@ groups of one sub-line out of step with the others, and a placement spends idle 
 ``place`` chooses among ``baselines``, which ignore the DCN, ``paper``, which gives up a whole ToR for each fault,
 ``orchestrated``, which is ours, and a user's ``plugin``. The built-in ones take their lines from ``lines.Lines``. Read
 ``dp_layout`` first, since it defines the score, and then ``orchestrated`` and ``sweep``.
+
+The K-Hop Ring's rivals have the same placements in ``pools``, which takes its groups from ``spares``.
 """
 
 import random
@@ -18,10 +20,12 @@ from hbdlab.controllers.placement.lines import Lines
 from hbdlab.controllers.placement.orchestrated import orchestrated
 from hbdlab.controllers.placement.paper import paper
 from hbdlab.controllers.placement.plugin import ARGUMENTS, plugged_in
+from hbdlab.controllers.placement.pools import place_in_pools
 from hbdlab.core.errors import InputError, suggest
 from hbdlab.core.plugins import load_function, split_reference
 from hbdlab.topologies.cluster import Cluster, Demand
 from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.hbd.pooled import PooledHbd
 from hbdlab.topologies.nodes import Group
 
 PLACEMENTS = ("packed", "random", "paper", "orchestrated")
@@ -32,6 +36,8 @@ def place(cluster: Cluster, demand: Demand, damage: Damage = _NO_DAMAGE) -> list
     """The groups that ``demand.placement`` chooses. A built-in one gives as many as fit, up to ``demand.groups``."""
     if demand.placement not in PLACEMENTS:
         return plugged_in(cluster, demand, damage)
+    if isinstance(cluster.hbd, PooledHbd):
+        return place_in_pools(cluster.hbd, cluster, demand, damage)
     lines = Lines(cluster.ring, demand.tp // cluster.ring.gpus_per_node, damage)
     count = min(len(lines.fullest), demand.groups)
     if not count:

@@ -8,7 +8,8 @@ so it tries the cheap and gentle cures first, and stops at the first that gives 
 3. A new group is *interleaved* with running ones, on spares that lie inside their arcs.
 4. Healthy groups *shift* along the ring, until scattered spares add up to a group (``shifts``).
 
-Only the last disturbs a group that no fault touched. Start reading at ``_Repair.plan``.
+Only the last disturbs a group that no fault touched. Start reading at ``_Repair.plan``. The K-Hop Ring's
+rivals need only the first two cures, and ``pools`` has those.
 """
 
 from bisect import bisect_left, insort
@@ -39,11 +40,11 @@ def repair(
 
     ``stuck`` names the lit nodes that cannot be rewired, with the hops that each has lit.
     """
-    if isinstance(cluster.hbd, PooledHbd):
-        return regroup_in_pools(cluster.hbd, demand, settled, damage)
-    size = demand.tp // cluster.ring.gpus_per_node
     if not settled and not stuck:
         return place(cluster, demand, damage)
+    if isinstance(cluster.hbd, PooledHbd):
+        return regroup_in_pools(cluster.hbd, cluster, demand, settled, damage)
+    size = demand.tp // cluster.ring.gpus_per_node
     return sorted(_Repair(cluster, demand, size, damage, stuck or {}).plan(sorted(settled)))
 
 

@@ -1,39 +1,97 @@
-"""The same rule on the rivals: as many groups as fit, then the fewest disturbed.
+"""The same rule on the rivals: as many groups as fit, then the fewest disturbed, then the least traffic across ToRs.
 
 Any nodes of a pool can form a group, so moving a whole group never wins another, and none is ever disturbed.
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
+from itertools import chain
 
-from hbdlab.topologies.cluster import Demand
+from hbdlab.controllers.placement.spares import SparePool, in_runs, unusable_nodes
+from hbdlab.topologies.cluster import Cluster, Demand
 from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.hbd.pooled import PooledHbd
 from hbdlab.topologies.nodes import Group
 
 
-def regroup_in_pools(hbd: PooledHbd, demand: Demand, settled: Sequence[Group], damage: Damage) -> list[Group]:
-    """A broken group takes spares of its own pool. If there are too few, it moves to the first pool with room."""
-    size = demand.tp // hbd.gpus_per_node
+def regroup_in_pools(
+    hbd: PooledHbd, cluster: Cluster, demand: Demand, settled: Sequence[Group], damage: Damage
+) -> list[Group]:
+    """A broken group takes spares of its own pool. If there are too few, it moves to a pool with room."""
+    unusable = unusable_nodes(hbd, demand.tp // hbd.gpus_per_node, damage)
+    intact = sorted(filter(unusable.isdisjoint, settled))
+    if len(intact) >= demand.groups:
+        return intact[: demand.groups]
+    broken = sorted(set(settled).difference(intact))
+    regrouping = _PoolRepair(hbd, cluster, demand, intact, unusable.union(*settled))
+    must_move = [old for old in broken if not regrouping.mend(old, unusable)]
+    regrouping.fill(must_move)
+    return sorted(regrouping.groups[: demand.groups])
 
-    def works(group: Group) -> bool:
-        return damage.nodes.isdisjoint(group) and damage.fibres.isdisjoint(hbd.fibres_of(group))
 
-    groups = [group for group in sorted(settled) if works(group)][: demand.groups]
-    if len(groups) == demand.groups:
-        return groups
-    broken = sorted(set(settled).difference(groups))
-    taken = damage.nodes.union(*groups, *broken)
-    spares = [[node for node in pool if node not in taken] for pool in hbd.pools(size)]
-    for old in broken:
-        free = spares[old[0] // hbd.pool_nodes(size)]
-        kept = [node for node in old if node not in damage.nodes]
-        mended = tuple(sorted(kept + free[: size - len(kept)]))
-        if len(mended) == size and works(mended):
-            groups.append(mended)
-            del free[: size - len(kept)]
-        else:
-            free += kept
-    for free in spares:
-        free.sort()
-        groups += filter(works, (tuple(free[first : first + size]) for first in range(0, len(free) - size + 1, size)))
-    return sorted(groups[: demand.groups])
+class _PoolRepair:
+    def __init__(
+        self, hbd: PooledHbd, cluster: Cluster, demand: Demand, intact: Sequence[Group], taken: frozenset[int]
+    ) -> None:
+        self._hbd, self._dcn, self._demand = hbd, cluster.dcn, demand
+        self._size = demand.tp // hbd.gpus_per_node
+        self._pool_nodes = hbd.pool_nodes(self._size)
+        self.groups = list(intact)
+        self._free = in_runs(sorted(set(range(hbd.nodes)) - taken), self._pool_nodes)
+        """The spares of each pool that has any."""
+
+    def mend(self, old: Group, unusable: Container[int]) -> bool:
+        """Make a broken group whole in its own pool. If that cannot be, its other nodes become spares."""
+        number = old[0] // self._pool_nodes
+        kept = [node for node in old if node not in unusable]
+        spares = self._free.get(number, [])
+        self._free[number] = spares + kept
+        if len(self._free[number]) < self._size:
+            return False
+        stand_ins = self._under_the_same_tors([node for node in old if node in unusable], set(spares))
+        group = SparePool.of(self._hbd, self._size, self._free[number]).take(kept + stand_ins.get(number, []))
+        self._free[number] = [node for node in self._free[number] if node not in group]
+        self.groups.append(group)
+        return True
+
+    def fill(self, must_move: Sequence[Group]) -> None:
+        """Form groups on spares: under the ToRs of those that must move, and then beside those that lack a partner."""
+        free = {number: nodes for number, nodes in sorted(self._free.items()) if len(nodes) >= self._size}
+        if not free or len(self.groups) >= self._demand.groups:
+            return
+        pools = {number: SparePool.of(self._hbd, self._size, nodes) for number, nodes in free.items()}
+        spares = set(chain(*free.values()))
+        models = [*self._lacking_partners(must_move), *reversed(must_move)]
+        while pools and len(self.groups) < self._demand.groups:
+            model = models.pop() if models else ()
+            wishes = self._under_the_same_tors(model, spares)
+            matches = [number for number in sorted(wishes) if number in pools]
+            number = max(matches, key=lambda number: len(wishes[number]), default=next(iter(pools)))
+            group = pools[number].take(wishes.get(number, ()))
+            self.groups.append(group)
+            spares.difference_update(group)
+            if not pools[number].room:
+                del pools[number]
+            if not model:  # it begins a DP set
+                models += [group] * (self._demand.dp - 1)
+
+    def _lacking_partners(self, must_move: Sequence[Group]) -> list[Group]:
+        """The groups with most of their nodes in racks whose working nodes do not add up to whole DP rings."""
+        racks, dp = self._dcn.racks, self._demand.dp
+        working = Counter([node % racks for node in chain(*self.groups, *must_move)])
+        short = {rack for rack, nodes in working.items() if nodes % dp}
+        lacking = {}
+        for group in self.groups if short else ():
+            seats = [node % racks for node in group if node % racks in short]
+            if 2 * len(seats) > self._size:
+                lacking[frozenset(seats)] = group
+        return list(lacking.values())
+
+    def _under_the_same_tors(self, nodes: Iterable[int], spares: Container[int]) -> dict[int, list[int]]:
+        """By pool, a spare in the rack of each of these nodes, where there is one. Without DP it does not matter."""
+        found: dict[int, list[int]] = {}
+        for rack, count in Counter(node % self._dcn.racks for node in nodes if self._demand.dp > 1).items():
+            in_the_rack = [node for node in self._dcn.nodes_under(rack) if node in spares]
+            for number, in_the_pool in in_runs(in_the_rack, self._pool_nodes).items():
+                found.setdefault(number, []).extend(in_the_pool[:count])
+        return found

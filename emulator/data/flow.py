@@ -82,9 +82,7 @@ class FlowLoading(Loading[Simulation]):
         health, self._new_health = self._new_health, None
         if health:
             super().changed(health)
-            dcn = self._spec.cluster.dcn
-            gpus = self._spec.cluster.hbd.gpus(health.stranded(dcn))
-            stranded_tors = {dcn.attachment(*gpu)[0] for gpu in gpus}
+            stranded_tors = self._spec.cluster.dcn.stranded_tors(health.dead_switches, health.cut_uplinks)
             self._cut_off = {server for server, tor in enumerate(self._data.tors) if tor in stranded_tors}
             self._break_off()
 

@@ -101,6 +101,10 @@ class Dcn(ABC):
     def stranded(self, dead: frozenset[str], cut: frozenset[Uplink]) -> frozenset[int]:
         """The nodes with a GPU on a ToR that is dead, or cut off from the main part of the network."""
 
+    def stranded_tors(self, dead: frozenset[str], cut: frozenset[Uplink]) -> frozenset[int]:
+        """Those ToRs. A design with rails must say: there a stranded node's other ToRs may be well."""
+        return frozenset(self.attachment(node, 0)[0] for node in self.stranded(dead, cut))
+
     def switch(self, name: str) -> str:
         """The switch that a user calls ``name``."""
         spelled = name.strip().lower()

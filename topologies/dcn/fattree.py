@@ -82,6 +82,9 @@ class FatTree(Dcn):
     def stranded(self, dead: frozenset[str], cut: frozenset[Uplink]) -> frozenset[int]:
         return _stranded(self, dead, cut)
 
+    def stranded_tors(self, dead: frozenset[str], cut: frozenset[Uplink]) -> frozenset[int]:
+        return _stranded_tors(self, dead, cut)
+
     def graph(self) -> nx.Graph:
         """Nodes and switches by name."""
         import networkx as nx
@@ -94,12 +97,14 @@ class FatTree(Dcn):
 
 @lru_cache(maxsize=8)
 def _stranded(tree: FatTree, dead: frozenset[str], cut: frozenset[Uplink]) -> frozenset[int]:
-    mainland = _mainland(tree, dead, cut)
-    return frozenset(node for tor in range(tree.tors) if tor not in mainland for node in tree.nodes_under(tor))
+    return frozenset(node for tor in _stranded_tors(tree, dead, cut) for node in tree.nodes_under(tor))
 
 
-def _mainland(tree: FatTree, dead: frozenset[str], cut: frozenset[Uplink]) -> set[int]:
-    """Of the sets of ToRs that all reach one another, the first of those with the most whole racks."""
+@lru_cache(maxsize=8)
+def _stranded_tors(tree: FatTree, dead: frozenset[str], cut: frozenset[Uplink]) -> frozenset[int]:
+    """Of the islands of ToRs that all reach one another, the mainland is the first with the most whole racks."""
+    if not dead and not cut:
+        return frozenset()
     import networkx as nx
 
     stands_for = _alike_tors(tree, dead, cut)
@@ -110,7 +115,8 @@ def _mainland(tree: FatTree, dead: frozenset[str], cut: frozenset[Uplink]) -> se
         sorted(tor for representative in _tors_among(switches) for tor in stands_for[representative])
         for switches in nx.connected_components(graph)
     ]
-    return set(min(islands, key=lambda tors: (-_whole_racks(tree, tors), tors), default=[]))
+    mainland = min(islands, key=lambda tors: (-_whole_racks(tree, tors), -len(tors), tors), default=[])
+    return frozenset(range(tree.tors)).difference(mainland)
 
 
 def _whole_racks(tree: FatTree, tors: Iterable[int]) -> int:

@@ -1,0 +1,111 @@
+"""The built-in placements on the K-Hop Ring's rivals. Each gives as many groups as fit, up to the job's.
+
+``paper`` is an algorithm for a ring. Here it is ``orchestrated``, so that one scenario is fair to every fabric.
+"""
+
+import random
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
+
+from hbdlab.controllers.placement.dp_layout import cross_tor_share, dp_layout
+from hbdlab.controllers.placement.spares import SparePool, block_nodes, in_runs, unusable_nodes
+from hbdlab.topologies.cluster import Cluster, Demand
+from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.hbd.pooled import PooledHbd
+from hbdlab.topologies.nodes import Group
+
+Pool = Sequence[int]
+"""Usable nodes, rising, any of which can form a group."""
+
+
+def place_in_pools(hbd: PooledHbd, cluster: Cluster, demand: Demand, damage: Damage) -> list[Group]:
+    size = demand.tp // hbd.gpus_per_node
+    unusable = unusable_nodes(hbd, size, damage)
+    pools = [[node for node in pool if node not in unusable] for pool in hbd.pools(size)]
+    if demand.placement == "random":
+        return _scattered(hbd, size, pools, demand)
+    packed = _packed(hbd, size, pools)[: demand.groups]
+    if demand.placement == "packed" or demand.dp == 1:
+        return sorted(packed)
+
+    racks = cluster.dcn.racks
+    if block_nodes(hbd, size) < hbd.pool_nodes(size):
+        # Lying on few blocks comes before DP. So the groups are cut first, and then each is a pool with no spares.
+        choices: Sequence[Pool] = _cut_in_step(hbd, size, pools, racks, unusable)
+    else:
+        choices = pools
+    aligned = _side_by_side(choices, size, racks, demand)
+    return sorted(min(packed, aligned, key=lambda groups: _crossing(cluster, groups, demand.dp)))
+
+
+def _crossing(cluster: Cluster, groups: Sequence[Group], dp: int) -> float:
+    return cross_tor_share(cluster.tree, dp_layout(cluster, groups, dp))
+
+
+def _packed(hbd: PooledHbd, size: int, pools: Iterable[Pool]) -> list[Group]:
+    return [group for pool in pools for group in SparePool.of(hbd, size, pool).take_all()]
+
+
+def _scattered(hbd: PooledHbd, size: int, pools: Iterable[Pool], demand: Demand) -> list[Group]:
+    generator = random.Random(demand.seed)
+    groups = []
+    for pool in pools:
+        blocks = list(in_runs(pool, block_nodes(hbd, size)).values())
+        generator.shuffle(blocks)
+        for block in blocks:
+            generator.shuffle(block)
+        groups += SparePool(blocks, size).take_all()
+    return sorted(generator.sample(groups, min(len(groups), demand.groups)))
+
+
+def _cut_in_step(hbd: PooledHbd, size: int, pools: Sequence[Pool], racks: int, unusable: frozenset[int]) -> list[Group]:
+    """As many groups as fit. Each sub-line is first cut alone, skipping the racks that lack a node, to keep in step."""
+    block = block_nodes(hbd, size)
+    fewest_blocks = -(-size // block)
+    short_racks = {node % racks for node in unusable}
+    groups = []
+    for pool in pools:
+        sub_lines = in_runs((node for node in pool if node % racks not in short_racks), racks).values()
+        in_step = [group for group in _packed(hbd, size, sub_lines) if len(in_runs(group, block)) == fewest_blocks]
+        groups += in_step + _packed(hbd, size, [sorted(set(pool).difference(*in_step))])
+    return groups
+
+
+def _side_by_side(pools: Sequence[Pool], size: int, racks: int, demand: Demand) -> list[Group]:
+    """Start groups in the same racks as their partners, the best matches first, and fill them from what is left."""
+    room = [len(pool) // size for pool in pools]
+    pool_of = {node: number for number, pool in enumerate(pools) for node in pool}
+    begun: list[tuple[int, ...]] = []
+    for partners in _partners(pool_of, size, racks, demand.dp):
+        if sum(room[pool_of[nodes[0]]] > 0 for nodes in partners) > 1:
+            for nodes in partners:
+                if room[pool_of[nodes[0]]]:
+                    room[pool_of[nodes[0]]] -= 1
+                    begun.append(nodes)
+    taken = set(chain(*begun))
+    left = [iter([node for node in pool if node not in taken]) for pool in pools]
+    empty = [(number, ()) for number, groups in enumerate(room) for _ in range(groups)]
+    starts = [(pool_of[nodes[0]], nodes) for nodes in begun] + empty
+    groups = [sorted([*nodes, *islice(left[number], size - len(nodes))]) for number, nodes in starts]
+    return list(map(tuple, groups[: demand.groups]))
+
+
+def _partners(pool_of: dict[int, int], size: int, racks: int, dp: int) -> list[list[tuple[int, ...]]]:
+    """Lots of up to ``dp`` groups, or beginnings of groups, whose nodes share racks one for one. The largest first.
+
+    A *column* is up to ``dp`` nodes of one rack. Columns whose nodes lie in the same pools, set side by side, have rows
+    that are such groups.
+    """
+    columns: dict[tuple[int, int], list[int]] = {}
+    for node in sorted(pool_of):
+        sub_line, rack = divmod(node, racks)
+        columns.setdefault((sub_line // dp, rack), []).append(node)
+    by_pools: dict[tuple[int, ...], list[list[int]]] = {}
+    for column in columns.values():
+        by_pools.setdefault(tuple([pool_of[node] for node in column]), []).append(column)
+    lots = [
+        list(zip(*alike[first : first + size], strict=True))
+        for alike in by_pools.values()
+        for first in range(0, len(alike), size)
+    ]
+    return sorted(lots, key=lambda lot: (-len(lot[0]) * (len(lot) - 1), lot))
