@@ -57,10 +57,10 @@ class SparePool:
     def take_all(self) -> list[Group]:
         return [self.take() for _ in range(self.room)]
 
-    def take(self, wishes: Sequence[int] = ()) -> Group:
-        """A group on as few blocks as can be, with many of ``wishes``: free nodes, the most wanted first."""
-        blocks = self._choose_blocks(wishes)
-        group = [node for node in wishes if self._block_of[node] in blocks][: self._size]
+    def take(self, wishes: Sequence[int] = (), kept: Sequence[int] = ()) -> Group:
+        """A group on as few blocks as can be, with many of ``kept`` and then of ``wishes``. Both list free nodes."""
+        blocks = self._choose_blocks(dict.fromkeys([*self._blocks_of(kept), *self._blocks_of(wishes)]))
+        group = [node for node in (*kept, *wishes) if self._block_of[node] in blocks][: self._size]
         for node in group:
             self._blocks[self._block_of[node]].remove(node)
         for block in blocks:
@@ -72,10 +72,14 @@ class SparePool:
             del self._block_of[node]
         return tuple(sorted(group))
 
-    def _choose_blocks(self, wishes: Sequence[int]) -> list[int]:
-        """Withdraw the fewest blocks that hold a group."""
+    def _blocks_of(self, nodes: Iterable[int]) -> list[int]:
+        """The block with the most of them first."""
+        return [block for block, _ in Counter(self._block_of[node] for node in nodes).most_common()]
+
+    def _choose_blocks(self, favoured: Iterable[int]) -> list[int]:
+        """Withdraw the fewest blocks that hold a group. A favoured one is among them unless it would add to them."""
         chosen, need = [], self._size
-        for block, _ in Counter(self._block_of[node] for node in wishes).most_common():
+        for block in favoured:
             fewest = self._fewest_blocks(need)
             self._withdraw(block)
             if 1 + self._fewest_blocks(need - len(self._blocks[block])) == fewest:

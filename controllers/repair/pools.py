@@ -4,8 +4,8 @@ Any nodes of a pool can form a group, so moving a whole group never wins another
 """
 
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
-from itertools import chain
+from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import chain, filterfalse, islice
 
 from hbdlab.controllers.placement.spares import SparePool, in_runs, unusable_nodes
 from hbdlab.topologies.cluster import Cluster, Demand
@@ -48,8 +48,9 @@ class _PoolRepair:
         self._free[number] = spares + kept
         if len(self._free[number]) < self._size:
             return False
-        stand_ins = self._under_the_same_tors([node for node in old if node in unusable], set(spares))
-        group = SparePool.of(self._hbd, self._size, self._free[number]).take(kept + stand_ins.get(number, []))
+        lost = [node for node in old if node in unusable]
+        stand_ins = islice(self._stand_ins(old, lost, spares), self._size)
+        group = SparePool.of(self._hbd, self._size, self._free[number]).take(list(dict.fromkeys(stand_ins)), kept)
         self._free[number] = [node for node in self._free[number] if node not in group]
         self.groups.append(group)
         return True
@@ -74,6 +75,27 @@ class _PoolRepair:
                 del pools[number]
             if not model:  # it begins a DP set
                 models += [group] * (self._demand.dp - 1)
+
+    def _stand_ins(self, old: Group, lost: Sequence[int], spares: Sequence[int]) -> Iterator[int]:
+        """The spares of a group's pool that suit its DP traffic, the best first."""
+        if self._demand.dp == 1:
+            return
+        by_pool = self._under_the_same_tors([*lost, *self._unmatched_in_its_partner(old)], set(spares))
+        yield from chain(*by_pool.values())
+        # In an idle rack the partner can follow, when its own turn comes. Other spares are better kept for their racks.
+        idle = set(chain(*self._free.values()))
+        yield from (node for node in spares if idle.issuperset(self._dcn.nodes_under(node % self._dcn.racks)))
+
+    def _unmatched_in_its_partner(self, old: Group) -> list[int]:
+        """Of the group that shares the most racks with ``old``, the nodes in other racks: earlier faults put them out.
+
+        A spare beside one of those wins back the hop across ToRs that this fault costs.
+        """
+        racks = {node % self._dcn.racks for node in old}
+        beside = set(chain(*map(self._dcn.nodes_under, racks)))
+        near = filterfalse(beside.isdisjoint, self.groups)
+        partner = max(near, key=lambda group: len(beside.intersection(group)), default=())
+        return [node for node in partner if node not in beside]
 
     def _lacking_partners(self, must_move: Sequence[Group]) -> list[Group]:
         """The groups with most of their nodes in racks whose working nodes do not add up to whole DP rings."""

@@ -134,3 +134,10 @@ def test_a_plug_in_gives_the_first_groups(answering):
 def test_a_plug_in_that_does_not_suit_the_fabric_is_refused(answering, fabric, expression, message):
     with pytest.raises(InputError, match=message):
         answering(fabric, expression)
+
+
+def test_partners_that_each_lose_a_node_end_under_the_same_tors_again():
+    cluster, demand = cluster_of("big-switch", 12, 12), Demand(12, 2, 2)
+    groups = repair(cluster, demand, [(0, 1, 2), (6, 7, 8)], dead(1, 9))
+    assert groups == [(0, 2, 4), (6, 7, 8)]  # not n3, whose ToR has no node left for the partner
+    assert repair(cluster, demand, groups, dead(1, 7, 9)) == [(0, 2, 4), (6, 8, 10)]
