@@ -3,7 +3,9 @@
     OTHER/bin/python benchmarks/same_answers.py record answers.jsonl [COUNT]
     .venv/bin/python benchmarks/same_answers.py compare answers.jsonl
 
-It uses only the public API, so any release can record.
+It uses only the public API, so any release can record. Of a recovery only the fault is compared, since 0.1.0 ended
+one before the groups were back. Jobs with restarts differ from 0.1.0, which ran none, and so do generated faults that
+meet listed ones.
 """
 
 import json
@@ -29,6 +31,7 @@ def answer(scenario: dict[str, Any]) -> dict[str, Any]:
         result = error.result
     for key in (*_OF_THE_HOST, "scenario"):
         del result[key]
+    result["recoveries"] = [{key: each[key] for key in ("fault", "at_s")} for each in result["recoveries"]]
     return result | {name: [event for event in events if event["event"] == name] for name in ("fault", "rings")}
 
 
@@ -46,8 +49,7 @@ def differences(new: Any, old: Any, key: str = "") -> Iterator[str]:
 
 def _same(new: Any, old: Any, key: str) -> bool:
     if isinstance(old, float) and isinstance(new, float | int):
-        last_digit = 1.5e-6 if key.endswith("_ms") else _ROUNDING  # a recovery's times are rounded to nanoseconds
-        return math.isclose(new, old, rel_tol=_ROUNDING, abs_tol=last_digit)
+        return math.isclose(new, old, rel_tol=_ROUNDING, abs_tol=_ROUNDING)
     if key.endswith("bytes") and isinstance(old, int) and isinstance(new, int):
         return abs(new - old) <= 1
     return new == old

@@ -99,6 +99,9 @@ class Recovered(Event):
     lost_s: float | None = None
     """The job's time that the fault cost."""
 
+    def as_in_a_result(self) -> dict[str, Any]:
+        return {"at_s": self.t} | {key: value for key, value in vars(self).items() if key != "t"}
+
 
 @dataclass(frozen=True)
 class Steps(Event):
@@ -160,6 +163,15 @@ class Accounted(Event):
     restarting_s: float
     slowed_s: float
     healthy_step_s: float
+
+
+@dataclass(frozen=True)
+class Compared(Event):
+    """After the job: how it fared on other fabrics, and what a reader of its goodput should know."""
+
+    event = "goodput"
+    rows: list[dict[str, Any]]
+    notes: list[str]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """The flow engine as the job runner sees it: a clock, and collectives that take simulated time."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from hbdlab.core.arrays import Floats
 from hbdlab.emulator.events import Traffic
 from hbdlab.emulator.flow.clock import Clock
 from hbdlab.emulator.flow.dcn import FluidDcn
-from hbdlab.emulator.flow.dp import DpRings, SimulatedDp, dp_rings
+from hbdlab.emulator.flow.dp import DpRings, SimulatedDp, dp_rings, one_way
 from hbdlab.emulator.flow.spanning_tp import SpanningTp
 from hbdlab.emulator.flow.tp import SimulatedTp
 from hbdlab.emulator.flow.tp_paths import TpPaths
@@ -50,13 +51,18 @@ class FlowCollectives:
 
     def start(self, collective: Collective, groups: Collection[Group]) -> Running:
         if collective.role == "dp":
-            self._dp.append(SimulatedDp(self._current_dp_rings(), collective.size_bytes, self._clock))
+            self._dp.append(SimulatedDp(self._current_dp_rings, collective.size_bytes, self._clock))
             return self._dp[-1]
+        self._groups.recoveries.resumed(groups, self.now)
         if self._tp_paths:
             self._tp.append(SpanningTp(self._spec, collective, groups, self._clock, self._tp_paths))
         else:
             self._tp.append(SimulatedTp(self._spec, collective, groups, self._clock, self._shares))
         return self._tp[-1]
+
+    def send(self, pairs: Sequence[tuple[int, int]], size_bytes: int) -> Running:
+        self._dp.append(SimulatedDp(partial(one_way, self._spec, pairs, self._dcn), size_bytes, self._clock))
+        return self._dp[-1]
 
     async def wait(self, until: float = math.inf) -> bool:
         self._count_the_ended()
@@ -70,18 +76,18 @@ class FlowCollectives:
         self._count_the_ended()
         self._mark = _Mark(self.now, self._clock.actions_run, self._sent.copy(), self._clock.network.carried.copy())
 
-    def repeat(self, most: int) -> int:
+    def undisturbed_s(self) -> float:
+        clock = self._clock
+        if clock.actions_run != self._mark.actions_run or not clock.network.idle:
+            return 0.0
+        return clock.next_action - clock.now
+
+    def repeat(self, copies: int, seconds: float) -> None:
         clock, network, mark = self._clock, self._clock.network, self._mark
-        if clock.actions_run != mark.actions_run or not network.idle:
-            return 0
         self._count_the_ended()
-        seconds = clock.now - mark.at
-        room_s = clock.next_action - clock.now
-        copies = most if most * seconds <= room_s else math.floor(room_s / seconds)
         self._sent += copies * (self._sent - mark.sent)
         network.carried += copies * (network.carried - mark.carried)
-        network.advance(min(clock.now + copies * seconds, clock.next_action))
-        return copies
+        network.advance(min(clock.now + seconds, clock.next_action))
 
     def set_shares(self, shares: Mapping[Group, float]) -> None:
         """``shares`` holds, for each slowed group, what is left of its HBD rate."""
@@ -128,8 +134,7 @@ class FlowCollectives:
     def _routes_changed(self) -> None:
         self._dp_rings_stale = True
         for run in self._dp:
-            if not run.done and (rings := self._current_dp_rings()):
-                run.reroute(rings)
+            run.reroute()
         if self._tp_paths:
             self._tp_paths.forget_all()
         for tp in self._tp:

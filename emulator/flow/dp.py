@@ -1,7 +1,7 @@
 """A DP all-reduce in simulated time: flows that share the DCN."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -65,6 +65,19 @@ def dp_rings(spec: RunSpec, groups: Collection[Group], dcn: FluidDcn) -> DpRings
     )
 
 
+def one_way(spec: RunSpec, pairs: Sequence[tuple[int, int]], dcn: FluidDcn) -> DpRings:
+    """From each GPU of a pair's first node to the same GPU of its second: rings of which only one hop sends."""
+    sources, targets = (_for_each_gpu(nodes, spec.cluster.hbd.gpus_per_node) for nodes in np.array(pairs).T)
+    paths = dcn.between_gpus(sources, targets)
+    return DpRings(
+        paths,
+        bus_factors=np.ones(sources.size),
+        hops=np.ones(sources.size),
+        hops_across_tors=(dcn.tor_of(sources) != dcn.tor_of(targets)).astype(np.float64),
+        latency_s=float(np.bincount(paths.flow).max()) * spec.hop_latency_s,
+    )
+
+
 def _for_each_gpu(numbers: Ints, per_node: int) -> Ints:
     return (numbers[:, None] * per_node + np.arange(per_node)).ravel()
 
@@ -74,8 +87,10 @@ class SimulatedDp:
 
     retried = False
 
-    def __init__(self, rings: DpRings | None, size_bytes: int, clock: Clock) -> None:
-        self._rings, self._clock = rings, clock
+    def __init__(self, route: Callable[[], DpRings | None], size_bytes: int, clock: Clock) -> None:
+        """``route`` gives the rings on the routes of the moment."""
+        self._route, self._clock = route, clock
+        self._rings = rings = route()
         self._began = clock.now
         self.done = rings is None
         self.ends = clock.now if rings is None else math.inf
@@ -93,8 +108,9 @@ class SimulatedDp:
         if self._clock.now >= self.ends:
             self._end(self._rings)
 
-    def reroute(self, rings: DpRings) -> None:
-        self._clock.network.reroute(self._transfer, rings.paths)
+    def reroute(self) -> None:
+        if not self.done and (rings := self._route()):
+            self._clock.network.reroute(self._transfer, rings.paths)
 
     def abort(self, groups: Collection[Group]) -> None:
         if self._rings and not self.done:

@@ -21,6 +21,16 @@ class Planner(Protocol):
         """The groups that exist once these further faults have been dealt with."""
 
 
+class FixedPlanner:
+    """For a run with no faults, on groups that have been chosen already."""
+
+    def __init__(self, groups: Sequence[Group]) -> None:
+        self._groups = list(groups)
+
+    def plan(self, now: float, news: Sequence[Fault]) -> list[Group]:
+        return self._groups
+
+
 class BuiltinPlanner:
     """The built-in controller's decisions, called directly. Like it, this plans a burst of news as one."""
 

@@ -5,10 +5,10 @@ groups that it moves. After the switching time the new groups exist.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
-from hbdlab.emulator.events import Emit, Recovered
 from hbdlab.emulator.flow.clock import Clock
 from hbdlab.emulator.flow.collectives import FlowCollectives
 from hbdlab.emulator.flow.planners import Planner
@@ -16,6 +16,8 @@ from hbdlab.emulator.job.groups import JobGroups
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.hbd.pooled import CubePods
 from hbdlab.topologies.health import Health
 from hbdlab.topologies.nodes import Fibre, Group
 
@@ -30,34 +32,16 @@ class _News:
     struck: float
     arrives: float
     fault: Fault
-    broken: set[Group]
-    groups_before: int
-
-
-@dataclass(eq=False)
-class _SimulatedRecovery:
-    """It ends when as many groups exist as before, or when the planner has nothing more to do."""
-
-    news: _News
-    detected: float
-    touched: set[Group]
-    relit: bool = False
 
 
 class Regrouping:
     def __init__(
-        self,
-        spec: RunSpec,
-        clock: Clock,
-        planner: Planner,
-        groups: JobGroups,
-        collectives: FlowCollectives,
-        resumes_at: Callable[[], float | None],
-        emit: Emit,
+        self, spec: RunSpec, clock: Clock, planner: Planner, groups: JobGroups, collectives: FlowCollectives
     ) -> None:
-        """``resumes_at`` says when the job would run on a group that formed now."""
         self._spec, self._clock, self._planner = spec, clock, planner
-        self._groups, self._collectives, self._resumes_at, self._emit = groups, collectives, resumes_at, emit
+        self._groups, self._collectives = groups, collectives
+        self._switching_s = spec.switching_s if isinstance(spec.cluster.hbd, KHopRing | CubePods) else 0.0
+        """Only optical switches have circuits to set."""
         self._health, self._damage = Health(), Damage()
         self._lit_groups: set[Group] = set()
         """The groups whose circuits are set. A cut or a drain leaves them set."""
@@ -65,9 +49,7 @@ class Regrouping:
         self._whole_groups: set[Group] = set()
         self._ready_at: dict[Group, float] = {}
         """The groups that are being switched."""
-        self._plans_switching = 0
         self._news: deque[_News] = deque()
-        self._recoveries: list[_SimulatedRecovery] = []
         self._lags: dict[int, float] = {}
         self._controller_back_at = 0.0
 
@@ -85,10 +67,10 @@ class Regrouping:
             self._lags.update(dict.fromkeys(fault.nodes, fault.value))
         elif fault.kind == "fail":
             self._forget_circuits(set(fault.nodes))
-        groups_before = len(self._groups)
-        broken = self._update_the_job()
+        with self._groups.struck_by(fault, now, health):
+            self._update_the_job()
         arrives = now + self._spec.detection_s + self._lag(fault)
-        self._news.append(_News(now, arrives, fault, broken, groups_before))
+        self._news.append(_News(now, arrives, fault))
         self._clock.at(arrives, self._plan)
 
     def _forget_circuits(self, dead: set[int]) -> None:
@@ -117,51 +99,22 @@ class Regrouping:
             return
         if not (heard := self._take_news()):
             return
+        self._groups.recoveries.told(now, of_faults_until=heard[-1].struck)
         planned = set(self._planner.plan(now, [news.fault for news in heard]))
         self._darken(self._lit_groups - planned)
-        ready = now + self._spec.switching_s
+        ready = now + self._switching_s
         new = {group for group in planned - self._lit_groups if self._health.dead.isdisjoint(group)}
         self._ready_at = {group: self._ready_at.get(group, ready) for group in new}
-        moved = self._update_the_job()
-        self._recoveries += [_SimulatedRecovery(news, now, set(news.broken)) for news in heard if news.broken]
-        for recovery in self._recoveries:
-            recovery.touched |= moved
-        self._plans_switching += 1
-        self._clock.at(ready, self._switch)
+        self._update_the_job()
+        self._clock.at(ready, partial(self._switch, planned_at=now))
 
-    def _switch(self) -> None:
-        self._plans_switching -= 1
+    def _switch(self, planned_at: float) -> None:
         ready = [group for group, at in self._ready_at.items() if at <= self._clock.now]
         for group in ready:
             del self._ready_at[group]
         self._light(ready)
+        self._groups.recoveries.switched(planned_at, self._clock.now)
         self._update_the_job()
-        idle = not self._plans_switching and not self._news
-        for recovery in list(self._recoveries):
-            recovery.relit |= bool(ready)
-            restored = len(self._groups) >= recovery.news.groups_before
-            if restored or idle:
-                self._recoveries.remove(recovery)
-                self._report(recovery, back=restored or recovery.relit)
-
-    def _report(self, recovery: _SimulatedRecovery, *, back: bool) -> None:
-        now, struck = self._clock.now, recovery.news.struck
-
-        def ms(time: float | None) -> float | None:
-            return None if time is None else round((time - struck) * 1e3, 6)
-
-        self._emit(
-            Recovered(
-                struck,
-                str(recovery.news.fault),
-                detect_ms=ms(recovery.detected),
-                rewire_ms=ms(now),
-                outage_ms=ms(now) if back else None,
-                resume_ms=ms(self._resumes_at()) if back else None,
-                groups_touched=len(recovery.touched),
-                switching_ms=self._spec.switching_s * 1e3,
-            )
-        )
 
     def _light(self, groups: Iterable[Group]) -> None:
         for group in groups:
@@ -174,14 +127,13 @@ class Regrouping:
             for node in group:
                 self._lit_group_of.pop(node, None)
 
-    def _update_the_job(self) -> set[Group]:
-        """Give the job the groups that are lit and whole. Returns those that no longer are."""
+    def _update_the_job(self) -> None:
+        """Give the job the groups that are lit and whole."""
         hurt = {*map(self._lit_group_of.get, self._damage.nodes), *map(self._group_on, self._damage.fibres)}
         before, self._whole_groups = self._whole_groups, self._lit_groups.difference(hurt)
         broken = before - self._whole_groups
         self._collectives.set_shares(self._health.hbd_shares(self._spec.cluster.hbd, self._lit_group_of.get))
         self._groups.change(self._clock.now, broken, formed=self._whole_groups - before)
-        return broken
 
     def _group_on(self, pair: Fibre) -> Group | None:
         group = self._lit_group_of.get(pair[0])

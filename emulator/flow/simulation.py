@@ -1,20 +1,22 @@
 """A run in simulated time, with no packets, no root and no Mininet."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from hbdlab.emulator.events import Emit, Started
+from hbdlab.emulator.events import Emit, Event, Started, Steps
 from hbdlab.emulator.flow.clock import Clock, run_to_end
 from hbdlab.emulator.flow.collectives import FlowCollectives
 from hbdlab.emulator.flow.dcn import FluidDcn
 from hbdlab.emulator.flow.injector import FlowInjector
 from hbdlab.emulator.flow.limits import check_flow, needs_a_controller_process
-from hbdlab.emulator.flow.planners import BuiltinPlanner, Planner
+from hbdlab.emulator.flow.planners import BuiltinPlanner, FixedPlanner, Planner
 from hbdlab.emulator.flow.regrouping import Regrouping
 from hbdlab.emulator.flow.traffic_log import TrafficLog
 from hbdlab.emulator.job.groups import JobGroups
 from hbdlab.emulator.job.runner import JobRunner
+from hbdlab.emulator.job.spec import Job
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.topologies.faults import Fault
 from hbdlab.topologies.nodes import Group
@@ -33,6 +35,15 @@ def run_flow(spec: RunSpec, emit: Emit, logs: Path) -> None:
         Simulation(spec, ProcessPlanner(rig, emit), emit).run()
 
 
+def healthy_step_s(spec: RunSpec, groups: Sequence[Group] = ()) -> float:
+    """One step with no fault and no other traffic: on these groups, or with none on those that placement chooses."""
+    job = Job(spec.job.demand, spec.job.workload, steps=1, patience_s=0.0)
+    healthy, events = replace(spec, job=job, faults=(), extensions=()), list[Event]()
+    planner = FixedPlanner(groups) if groups else BuiltinPlanner(healthy, events.append)
+    Simulation(healthy, planner, events.append).run()
+    return next(event.step_s for event in events if isinstance(event, Steps))
+
+
 class Simulation:
     """The parts of the flow engine, joined. Only the planner knows whether there is a controller."""
 
@@ -41,20 +52,21 @@ class Simulation:
         self._extensions = [each.create(spec, "flow") for each in spec.extensions]
         self.scheduler = clock = Clock()
         self.dcn = FluidDcn(clock.network, spec.cluster, spec.dcn_bps, spec.job.demand.seed)
-        self.groups = JobGroups(spec.job, emit)
+        self.groups = JobGroups(spec.job, spec.cluster, emit)
         self.collectives = FlowCollectives(spec, self.groups, clock, self.dcn)
         self._traffic = TrafficLog(spec.job.steps, self.collectives, self.dcn, emit)
-        self._runner = JobRunner(spec.job, self.groups, self.collectives, emit, [*self._extensions, self._traffic])
-        self._regrouping = Regrouping(
-            spec, clock, planner, self.groups, self.collectives, self._runner.resumes_at, emit
-        )
+        self._regrouping = Regrouping(spec, clock, planner, self.groups, self.collectives)
         self.injector = FlowInjector(
             clock, self.dcn, spec.convergence_s, self._regrouping.strike, self._extensions, emit
         )
 
-    def run(self) -> None:
-        clock = self.scheduler
+    def run(self, *, past_the_job: bool = True) -> None:
+        """With ``past_the_job``, the faults that come after its last step are played out too."""
+        clock, job = self.scheduler, self._spec.job
         self._regrouping.start()
+        hooks = [*self._extensions, self._traffic]
+        estimate = partial(healthy_step_s, self._spec, list(self.groups))
+        self._runner = JobRunner(job, self.groups, self.collectives, self.emit, hooks, estimate)
         for extension in self._extensions:
             run_to_end(extension.start(self))
             run_to_end(extension.rehearse(self.collectives))
@@ -65,11 +77,14 @@ class Simulation:
         self.emit(Started(0.0))
         try:
             run_to_end(self._runner.run())
-            clock.run_out()
+            if past_the_job:
+                clock.run_out()
         finally:
+            self._runner.close()
+            self.groups.recoveries.flush(clock.now)
             for extension in self._extensions:
                 extension.finish()
-            if self._runner.steps_done < self._spec.job.steps:
+            if self._runner.steps_done < job.steps:
                 self._traffic.log_loads()
 
     def _inject(self, fault: Fault) -> None:

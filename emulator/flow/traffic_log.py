@@ -18,6 +18,9 @@ class TrafficLog(StepHooks):
         if len(self._dcn.cables) <= _LOGGED_CABLES or steps.step + steps.count > self._last_step:
             self.log_loads()
 
+    def after_restart(self) -> None:
+        self.log_traffic()
+
     def log_traffic(self) -> None:
         self._emit(self._collectives.traffic())
 

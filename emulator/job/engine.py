@@ -1,7 +1,7 @@
 """All that the job runner asks of an engine."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
 from hbdlab.emulator.workloads.graph import Collective
@@ -49,6 +49,12 @@ class Engine(Protocol):
     def start(self, collective: Collective, groups: Collection[Group]) -> Running:
         """Returns at once. Any number of collectives may be under way, one of each role on a GPU."""
 
+    def send(self, pairs: Sequence[tuple[int, int]], size_bytes: int) -> Running:
+        """From each GPU of a pair's first node to the same GPU of its second, over the DCN, while no DP runs.
+
+        No node is in two pairs. It can only be given up whole.
+        """
+
     async def wait(self, until: float = math.inf) -> bool:
         """Until a collective ends, the groups change or that time comes; it may return sooner.
 
@@ -56,10 +62,10 @@ class Engine(Protocol):
         """
 
     def mark(self) -> None:
-        """Note this moment for ``repeat``."""
+        """Note this moment for ``undisturbed_s`` and ``repeat``."""
 
-    def repeat(self, most: int) -> int:
-        """Skip ahead as if all since the mark happened again, up to ``most`` times. Returns how often it did.
+    def undisturbed_s(self) -> float:
+        """For how long all since the mark could happen again and again, with nothing else. Only a simulation knows."""
 
-        Only a simulation can, and only while nothing else would have happened.
-        """
+    def repeat(self, copies: int, seconds: float) -> None:
+        """Skip so many seconds ahead, as if all since the mark had happened ``copies`` times more."""

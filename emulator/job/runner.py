@@ -1,16 +1,20 @@
-"""The job runner: step after step, on whichever groups exist."""
+"""The job runner: step after step, on whichever groups exist, with checkpoints and restarts between them."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from hbdlab.core.errors import ExperimentError
-from hbdlab.emulator.events import Emit, Steps
+from hbdlab.emulator.events import Emit, RolledBack, Steps
+from hbdlab.emulator.job.account import Activity, HealthyStep, StepWorth, TimeAccount
+from hbdlab.emulator.job.checkpoints import Checkpoints
 from hbdlab.emulator.job.engine import Engine, StepError
 from hbdlab.emulator.job.groups import JobGroups
 from hbdlab.emulator.job.spec import Job
+from hbdlab.emulator.job.state import StateFetch
 from hbdlab.emulator.job.step import StepProgress
 from hbdlab.emulator.workloads.graph import Workload
+from hbdlab.topologies.faults import Fault
 from hbdlab.topologies.nodes import Group
 
 
@@ -18,89 +22,245 @@ class StepHooks:
     """What takes part in the job's steps from outside. Each hook does nothing here."""
 
     needs_every_step = False
-    """True forbids an engine to skip over identical steps."""
+    """True says that it has traffic of its own. Then no step is skipped, and none is taken for a healthy one."""
 
     async def before_step(self, engine: Engine) -> None:
-        """The step waits for this."""
+        """The step waits for this. A step that a restart cut short begins again without it."""
 
     def after_step(self, steps: Steps) -> None:
         pass
 
+    def after_restart(self) -> None:
+        pass
+
+
+class _GroupBrokeError(Exception):
+    """Whatever a job with restarts was doing, it goes back to its checkpoint."""
+
 
 class JobRunner:
     def __init__(
-        self, job: Job, groups: JobGroups, engine: Engine, emit: Emit, hooks: Sequence[StepHooks] = ()
+        self,
+        job: Job,
+        groups: JobGroups,
+        engine: Engine,
+        emit: Emit,
+        hooks: Sequence[StepHooks] = (),
+        estimate_healthy_step: Callable[[], float] = lambda: math.inf,
     ) -> None:
+        """The job begins now. The estimate is asked for only if no step runs before the first fault."""
         self._job, self._groups, self._engine, self._emit, self._hooks = job, groups, engine, emit, hooks
+        self._recoveries = groups.recoveries
+        self._account = TimeAccount(job.demand.groups, engine.now, self._recoveries.charge)
+        self._checkpoints = Checkpoints(job.restarts, engine.now)
+        self._state = StateFetch(groups, engine, job.state_bytes)
+        self._healthy_step = HealthyStep(estimate_healthy_step)
+        self._steps_differ = any(hook.needs_every_step for hook in hooks)
+        self._measures_healthy_steps = not self._steps_differ
         self._step: StepProgress | None = None
+        self._hooks_are_ready = False
+        self._group_broke = False
+        self._restart_due = False
+        self._activity_between_steps: Callable[[int], Activity] = Activity
+        self._closed = False
         self.steps_done = 0
+        self._note_activity()
 
     @property
     def communicating(self) -> bool:
         """Whether a step has come to its collectives."""
         return self._step is not None and self._step.communicating
 
-    def resumes_at(self) -> float | None:
-        """When a group that forms now gets work; None once the steps are done."""
-        if self.steps_done == self._job.steps:
-            return None
-        if self._step and not self._step.communicating:
-            return self._step.compute_ends
-        return self._engine.now
-
     async def run(self) -> Steps:
         """Returns the last step. Raises ExperimentError if the job cannot finish."""
+        self._recoveries.job_runs_until(math.inf)
         try:
-            with self._groups.working(self._groups_changed):
-                steps = await self._run_alike_steps()
-                while self.steps_done < self._job.steps:
-                    steps = await self._run_alike_steps()
+            with self._groups.working(self._groups_changed, self._fault_struck):
+                while True:
+                    try:
+                        await self._restart_or_checkpoint()
+                        steps = await self._run_alike_steps()
+                    except _GroupBrokeError:
+                        self._roll_back()
+                        continue
+                    if self.steps_done == self._job.steps:
+                        self.close()
+                        return steps
         except StepError as error:
             raise ExperimentError(f"step {self.steps_done + 1} {error}") from None
-        return steps
+
+    def close(self) -> None:
+        """The job has ended, done or not. If not, its account so far is logged."""
+        if self._closed:
+            return
+        self._closed = True
+        self._recoveries.job_runs_until(self._engine.now)
+        if self.steps_done < self._job.steps:
+            self._note_activity()
+            self._account.give_up_the_step()
+            self._log_account()
+
+    async def _restart_or_checkpoint(self) -> None:
+        if self._job.restarts and self._restart_due:
+            await self._restart(self._job.restarts.restart_s)
+        elif self._checkpoints.due(self._engine.now, self.steps_done):
+            await self._checkpoint()
 
     def _groups_changed(self, broken: Collection[Group], formed: Collection[Group]) -> None:
+        self._group_broke |= bool(broken and self._job.restarts)
+        self._state.groups_changed(broken, formed)
         if self._step:
             self._step.groups_changed(broken, formed)
+        self._note_activity()
+
+    def _fault_struck(self, fault: Fault) -> None:
+        self._measures_healthy_steps = False
+        if fault.kind in ("fail", "drain"):
+            self._state.lose(fault.nodes)
+
+    def _roll_back(self) -> None:
+        self._group_broke = False
+        if self._restart_due:  # it only begins again
+            return
+        self._restart_due = True
+        self._state.abort()
+        if self._step:
+            self._step.abort()
+            self._step = None
+        self._between_steps(_awaiting_groups)
+        kept = self._checkpoints.saved_steps
+        self._emit(RolledBack(self._engine.now, kept, self.steps_done - kept, self._account.roll_back()))
+        self.steps_done = kept
+        self._log_account()
+
+    async def _restart(self, restart_s: float) -> None:
+        """A job is launched on the nodes that it has, so it first waits for its groups."""
+        self._between_steps(_awaiting_groups)
+        while self._groups.hold_the_job(self._engine.now):
+            await self._wait(self._patience_ends())
+        await self._stand_still(restart_s, _restarting)
+        self._restart_due = False
+        self._checkpoints.start_interval(self._engine.now, self.steps_done)
+        self._log_account()
+        for hook in self._hooks:
+            hook.after_restart()
+
+    async def _checkpoint(self) -> None:
+        await self._stand_still(self._checkpoints.pause_s, Activity)
+        self._account.checkpoint()
+        self._checkpoints.start_interval(self._engine.now, self.steps_done)
+
+    async def _stand_still(self, seconds: float, activity: Callable[[int], Activity]) -> None:
+        self._between_steps(activity)
+        ends = self._engine.now + seconds
+        while self._engine.now < ends:
+            await self._wait(ends)
+        self._between_steps(Activity)
 
     async def _run_alike_steps(self) -> Steps:
         """Run one step. If nothing disturbed it, the engine may count the next ones as its copies."""
         self._engine.mark()
-        steps = await self._run_step()
-        if not steps.interrupted and not any(hook.needs_every_step for hook in self._hooks):
-            copies = self._engine.repeat(most=self._job.steps - steps.step)
-            if copies:
-                steps = replace(steps, t=self._engine.now, count=1 + copies)
-        self.steps_done += steps.count
+        steps, worth = await self._run_step()
+        self.steps_done += 1
+        if not steps.interrupted and not self._steps_differ:
+            steps = self._with_copies(steps, worth)
         self._emit(steps)
+        self._log_account()
+        self._recoveries.step_ended()
         for hook in self._hooks:
             hook.after_step(steps)
         return steps
 
-    async def _run_step(self) -> Steps:
+    def _with_copies(self, step: Steps, worth: StepWorth) -> Steps:
+        engine, account = self._engine, self._account
+        copies = self._checkpoints.copies_within(
+            engine.undisturbed_s(), engine.now, step.step_s, most=self._job.steps - self.steps_done
+        )
+        if not copies.steps:
+            return step
+        engine.repeat(copies.steps, copies.seconds)
+        self.steps_done += copies.steps
+        account.skip(engine.now, copies.paused_s)
+        if copies.unsaved is None:
+            account.add_copies(worth, copies.steps)
+        else:
+            account.add_copies(worth, copies.steps - copies.unsaved)
+            account.checkpoint()
+            account.add_copies(worth, copies.unsaved)
+            saved_at = engine.now - copies.unsaved * step.step_s
+            self._checkpoints.start_interval(saved_at, self.steps_done - copies.unsaved)
+        return replace(step, t=engine.now, count=1 + copies.steps, paused_s=copies.paused_s)
+
+    async def _run_step(self) -> tuple[Steps, StepWorth]:
         began = self._engine.now
-        for hook in self._hooks:
-            await hook.before_step(self._engine)
-        self._step = step = StepProgress(self._job.workload, self._groups, self._engine)
-        while True:
-            patient = self._groups.awaits_one(self._engine.now)
-            if step.advance(held=patient or not self._groups):
-                break
-            # With no group at all, the end of the job's patience changes nothing.
-            patience_ends = self._groups.patience_ends if patient and self._groups else math.inf
-            await self._wait(min(step.compute_ends, patience_ends))
-        self._step = None
-        return step.event(self.steps_done + 1, began)
+        await self._wait_for_the_hooks()
+        self._step = step = StepProgress(self._job.workload, self._groups, self._engine, self._state)
+        self._note_activity()
+        while not step.advance(held=self._groups.hold_the_job(self._engine.now)):
+            self._note_activity()
+            await self._wait(min(step.compute_ends, self._patience_ends()))
+        steps = step.event(self.steps_done + 1, began)
+        self._step, self._hooks_are_ready = None, False
+        self._between_steps(Activity)
+        needed_s = steps.t - step.began - steps.redone_s
+        self._state.step_ended()
+        healthy = self._measures_healthy_steps and not steps.interrupted
+        if healthy:
+            self._healthy_step.add(needed_s)
+        healthy_s = needed_s if healthy else self._healthy_step.seconds
+        return steps, self._account.end_step(steps.groups, needed_s, healthy_s)
+
+    async def _wait_for_the_hooks(self) -> None:
+        if not self._hooks_are_ready:
+            for hook in self._hooks:
+                await hook.before_step(self._engine)
+            self._hooks_are_ready = True
+        if self._group_broke:
+            raise _GroupBrokeError
+
+    def _patience_ends(self) -> float:
+        """Infinite unless the job would then go on."""
+        groups = self._groups
+        return groups.patience_ends if groups.awaits_one(self._engine.now) and not groups.too_few else math.inf
 
     async def _wait(self, until: float) -> None:
         if not await self._engine.wait(until):
-            reason = "the Fat-Tree has no path left for DP" if self._groups else "no TP group exists"
             raise ExperimentError(
-                f"the job stopped after {self.steps_done} of {self._job.steps} steps: {reason}, "
+                f"the job stopped after {self.steps_done} of {self._job.steps} steps: {self._why_it_is_stuck()}, "
                 "and no repair is still to come"
             )
+        if self._group_broke:
+            raise _GroupBrokeError
+
+    def _why_it_is_stuck(self) -> str:
+        if not self._groups:
+            return "no TP group exists"
+        if self._groups.too_few:
+            wanted = self._job.demand.groups
+            return f"with job.patience: forever it needs all {wanted:,} TP groups, it has {len(self._groups):,}"
+        return "the DCN has no path left for its traffic"
+
+    def _between_steps(self, activity: Callable[[int], Activity]) -> None:
+        self._activity_between_steps = activity
+        self._note_activity()
+
+    def _note_activity(self) -> None:
+        activity = self._step.activity() if self._step else self._activity_between_steps(len(self._groups))
+        self._account.note(self._engine.now, activity)
+
+    def _log_account(self) -> None:
+        self._emit(self._account.event(self._healthy_step.seconds))
+
+
+def _awaiting_groups(groups: int) -> Activity:
+    return Activity(groups, waits_for_a_group=True)
+
+
+def _restarting(groups: int) -> Activity:
+    return Activity(groups, restarting=groups)
 
 
 async def run_once(workload: Workload, groups: JobGroups, engine: Engine) -> Steps:
     """One step of some other workload on the job's groups, which is not logged: a warm-up, or a measurement."""
-    return await JobRunner(replace(groups.job, workload=workload, steps=1), groups, engine, lambda _: None).run()
+    job = Job(groups.job.demand, workload, steps=1, patience_s=0.0)
+    return await JobRunner(job, groups, engine, lambda _: None).run()

@@ -1,11 +1,13 @@
 """One step's way through its graph of operations, while groups come and go."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from statistics import median
 
 from hbdlab.emulator.events import Steps
+from hbdlab.emulator.job.account import Activity
 from hbdlab.emulator.job.engine import Engine, Running, Timing
+from hbdlab.emulator.job.state import StateFetch
 from hbdlab.emulator.workloads.graph import Collective, Compute, Operation, Workload
 from hbdlab.topologies.nodes import Group
 
@@ -14,18 +16,21 @@ class _Computing:
     """Compute takes the same time on every GPU, so it is only a wait on the engine's clock."""
 
     def __init__(self, compute: Compute, engine: Engine) -> None:
-        self._seconds, self._engine = compute.seconds, engine
-        self._begun = False
+        self._left_s, self._engine = compute.seconds, engine
+        self._done = False
         self.ends = math.inf
-        """Infinite before it begins, and once it has been seen to end."""
+        """Infinite unless it is under way."""
 
     def advance(self) -> bool:
-        if not self._begun:
-            self._begun = True
-            self.ends = self._engine.now + self._seconds
+        if not self._done and self.ends == math.inf:
+            self.ends = self._engine.now + self._left_s
         if self._engine.now >= self.ends:
-            self.ends = math.inf
-        return self.ends == math.inf
+            self._done, self.ends = True, math.inf
+        return self._done
+
+    def pause(self) -> None:
+        if self.ends < math.inf:
+            self._left_s, self.ends = self.ends - self._engine.now, math.inf
 
 
 class _InEachGroup:
@@ -34,19 +39,28 @@ class _InEachGroup:
     def __init__(self, collective: Collective, engine: Engine, groups: Collection[Group]) -> None:
         self._collective, self._engine = collective, engine
         self._owing = set(groups)
-        self.runs: list[Running] = []
+        self.runs: dict[Running, set[Group]] = {}
 
     def advance(self) -> bool:
         if self._owing:
-            self.runs.append(self._engine.start(self._collective, self._owing))
+            self.runs[self._engine.start(self._collective, self._owing)] = self._owing
             self._owing = set()
         return all(run.done for run in self.runs)
+
+    def groups_at_work(self) -> int:
+        """A group that is merely quicker than the rest of its batch is not counted as waiting."""
+        return sum(len(batch) for run, batch in self.runs.items() if not run.done)
 
     def groups_changed(self, broken: Collection[Group], formed: Collection[Group]) -> None:
         self._owing.difference_update(broken)
         self._owing.update(formed)
-        for run in self.runs:
+        for run, batch in self.runs.items():
             run.abort(broken)
+            self.runs[run] = batch.difference(broken)
+
+    def abort(self) -> None:
+        for run, batch in self.runs.items():
+            run.abort(batch)
 
 
 class _AcrossGroups:
@@ -69,8 +83,9 @@ class _AcrossGroups:
 class StepProgress:
     """``groups`` is the job's own collection, which changes under the step."""
 
-    def __init__(self, workload: Workload, groups: Collection[Group], engine: Engine) -> None:
-        self._groups, self._engine = groups, engine
+    def __init__(self, workload: Workload, groups: Collection[Group], engine: Engine, state: StateFetch) -> None:
+        self._groups, self._engine, self._state = groups, engine, state
+        self.began = engine.now
         self._prerequisites = workload.prerequisites()
         self._computing = {each: _Computing(each, engine) for each in workload.operations if isinstance(each, Compute)}
         self._tp = {each: _InEachGroup(each, engine, groups) for each in workload.collectives("tp")}
@@ -78,19 +93,35 @@ class StepProgress:
         self.communicating = False
         """Whether the step has come to its first collective."""
         self._interrupted = False
+        self._groups_at_work = len(groups)
 
     @property
     def compute_ends(self) -> float:
         """When the next compute that is under way will end; infinite if none is."""
         return min((each.ends for each in self._computing.values()), default=math.inf)
 
+    def activity(self) -> Activity:
+        groups, fetching = len(self._groups), self._state.groups_fetching
+        return Activity(groups, min(self._groups_at_work, groups - fetching), fetching, waits_for_a_group=True)
+
     def advance(self, *, held: bool) -> bool:
         """Start all that can start, and say whether the step is over. While ``held``, no TP collective ends."""
         ended: set[str] = set()
-        for operation, prerequisites in self._prerequisites.items():
-            if prerequisites <= ended and self._advance(operation, held):
-                ended.add(operation.name)
+        if self._state.advance():
+            for operation, prerequisites in self._prerequisites.items():
+                if prerequisites <= ended and self._advance(operation, held):
+                    ended.add(operation.name)
+        else:  # nothing starts while a group is fetching its state
+            self._interrupted = True
+            for computing in self._computing.values():
+                computing.pause()
+        self._groups_at_work = self._count_groups_at_work()
         return len(ended) == len(self._prerequisites)
+
+    def _count_groups_at_work(self) -> int:
+        if self.compute_ends < math.inf or any(not run.done for each in self._dp.values() for run in each.runs):
+            return len(self._groups)
+        return max((each.groups_at_work() for each in self._tp.values()), default=0)
 
     def _advance(self, operation: Operation, held: bool) -> bool:
         if isinstance(operation, Compute):
@@ -108,14 +139,34 @@ class StepProgress:
         for in_each in self._tp.values():
             in_each.groups_changed(broken, formed)
 
+    def abort(self) -> None:
+        for across in self._dp.values():
+            across.groups_changed((), ())
+        for in_each in self._tp.values():
+            in_each.abort()
+
+    def _longest_chain_s(self) -> float:
+        """What the step would have taken with only the operations that it kept."""
+        ends: dict[str, float] = {}
+        for operation, prerequisites in self._prerequisites.items():
+            if isinstance(operation, Compute):
+                seconds = operation.seconds
+            else:
+                runs = (self._tp if operation.role == "tp" else self._dp)[operation].runs
+                seconds = max(timing.seconds for timing in _timings(runs))
+            ends[operation.name] = max((ends[name] for name in prerequisites), default=0.0) + seconds
+        return max(ends.values())
+
     def event(self, number: int, began: float) -> Steps:
         """Once the step is over. Of several collectives in one role, the times add up."""
         tp = [_timings(each.runs) for each in self._tp.values()]
         dp = [_timings(each.runs) for each in self._dp.values()]
         runs = [run for each in self._tp.values() for run in each.runs]
         runs += [run for each in self._dp.values() for run in each.runs]
+        interrupted = self._interrupted or any(run.retried for run in runs)
+        now = self._engine.now
         return Steps(
-            t=self._engine.now,
+            t=now,
             began=began,
             step=number,
             count=1,
@@ -123,17 +174,18 @@ class StepProgress:
             tp_s=sum(map(_median_s, tp)),
             dp_s=sum(map(_median_s, dp), 0.0),
             tp_wrong=sum(timing.wrong for timings in tp for timing in timings),
-            dp_wrong=sum(timing.wrong for timings in dp for timing in timings),
-            interrupted=self._interrupted or any(run.retried for run in runs),
+            dp_wrong=self._state.wrong + sum(timing.wrong for timings in dp for timing in timings),
+            interrupted=interrupted,
             tp_wire_s=_wire_s(tp),
             tp_worst=max(
                 (each.seconds / each.wire_s for timings in tp for each in timings if each.wire_s), default=None
             ),
             dp_wire_s=_wire_s(dp),
+            redone_s=max(0.0, now - self.began - self._longest_chain_s()) if interrupted else 0.0,
         )
 
 
-def _timings(runs: list[Running]) -> list[Timing]:
+def _timings(runs: Iterable[Running]) -> list[Timing]:
     return [timing for run in runs for timing in run.timings()]
 
 

@@ -22,7 +22,7 @@ class DryRun(Rollout["DryRun"]):
         super().__init__(spec, nics)
         self.platform = self.injector = self
         self.scheduler = Clock()
-        self.groups = JobGroups(spec.job, self.emit)
+        self.groups = JobGroups(spec.job, spec.cluster, self.emit)
         self.health = Health()
         self.steps: list[tuple[float, NodeStep]] = []
         self.faults: list[Fault] = []

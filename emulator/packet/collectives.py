@@ -4,7 +4,7 @@ Each collective also says what time its links needed, since a run is valid only 
 """
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from hbdlab.emulator.job.engine import Running, StepError, Timing
@@ -13,7 +13,7 @@ from hbdlab.emulator.packet.hbd import LabHbd
 from hbdlab.emulator.packet.lab import Lab
 from hbdlab.emulator.packet.network.counters import since
 from hbdlab.emulator.packet.network.tp_ports import tp_crosses_the_dcn
-from hbdlab.emulator.packet.ranks.lanes import dp_lanes
+from hbdlab.emulator.packet.ranks.lanes import dp_lanes, one_way_lanes
 from hbdlab.emulator.packet.wire_times import MOST_LINKS, OwnLinks, SharedLinks
 from hbdlab.emulator.workloads.collectives import CollectiveKind, stages
 from hbdlab.emulator.workloads.graph import Collective
@@ -71,7 +71,7 @@ class _RealTp(_RealCollective):
     def _changed(self, group: Group) -> None:
         run = self._runs[group]
         if connected_at := run.rings[0].running_since:
-            self._lab.hbd.resumed(group, connected_at)
+            self._lab.groups.recoveries.resumed([group], connected_at)
         if run.done:
             wire_s = self._links.wire_s(group, run.seconds, steady=self._steady)
             self._timings[group] = Timing(run.seconds, wrong=run.wrong, wire_s=wire_s)
@@ -135,8 +135,14 @@ class PacketCollectives:
             self._dp = Communicator(dp_lanes(lab.spec.cluster, groups, lab.spec.job.demand.dp, lab.network.dp_endpoint))
         return _RealDp(lab, collective, self._dp)
 
+    def send(self, pairs: Sequence[tuple[int, int]], size_bytes: int) -> Running:
+        lab = self._lab
+        self._dp = None  # these connections take the place of DP's
+        communicator = Communicator(one_way_lanes(lab.spec.cluster.hbd, pairs, lab.network.dp_endpoint))
+        return _RealDp(lab, Collective("state", "dp", "all-gather", size_bytes), communicator)
+
     async def wait(self, until: float = math.inf) -> bool:
-        if until == math.inf and not self._lab.groups:
+        if until == math.inf and self._lab.groups.too_few:
             if not self._lab.groups.awaits_one(self.now) and not self._repair_pending():
                 return False
             until = self.now + _POLL_S
@@ -146,9 +152,11 @@ class PacketCollectives:
     def mark(self) -> None:
         pass
 
-    def repeat(self, most: int) -> int:
-        """Real time cannot be skipped."""
-        return 0
+    def undisturbed_s(self) -> float:
+        return 0.0
+
+    def repeat(self, copies: int, seconds: float) -> None:
+        raise NotImplementedError("real time cannot be skipped")
 
     def _tp_communicator(self, group: Group, kind: CollectiveKind) -> Communicator:
         """A group keeps its connections, unless this kind of collective needs others."""

@@ -72,10 +72,6 @@ class LabHbd(ABC):
         """The lab's loop runs."""
         return
 
-    def resumed(self, group: Group, at: float) -> None:
-        """Every rank of a new group was connected and working at this time."""
-        return
-
     def settled(self) -> bool:
         """Whether the groups will stay as they are until the next fault."""
         return True

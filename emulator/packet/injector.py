@@ -82,7 +82,8 @@ class LabInjector:
         self.last_at = self._hbd.strike(fault, after, self._dying)
 
         self._emit(Injected.of(self.last_at, fault))
-        self._hbd.regroup(fault, self.last_at)
+        with self._groups.struck_by(fault, self.last_at, after):
+            self._hbd.regroup(fault, self.last_at)
         self._follow_slow_fibres()
         if self._hbd.has_fixed_links:
             self._scheduler.start_task(self._set_hbd_links())

@@ -40,7 +40,7 @@ class Lab(Generic[_Hbd]):
         self.scheduler = LabScheduler()
         self.journal = Journal(self.scheduler, send)
         self.emit = self.journal.emit
-        self.groups = JobGroups(spec.job, self.emit)
+        self.groups = JobGroups(spec.job, spec.cluster, self.emit)
 
         # These fork, so they come before building the network, which uses threads.
         self.ranks = Ranks(start_fork_server(), self.scheduler.fail)

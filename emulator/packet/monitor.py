@@ -58,7 +58,7 @@ class Monitor:
 
     def _check_progress(self, traffic: Traffic) -> None:
         before, self._traffic = self._traffic, replace(traffic, t=0)
-        should_move = self._runner.communicating and self._lab.groups
+        should_move = self._runner.communicating and not self._lab.groups.hold_the_job(traffic.t)
         if self._traffic != before or not should_move:
             self._moved_at = traffic.t
         elif (stalled_s := traffic.t - self._moved_at) > self._stall_s:
@@ -78,7 +78,7 @@ class Monitor:
 
 
 def _longest_stall_s(spec: RunSpec) -> float:
-    """For how long no byte may move: through a convergence, the job's patience and TCP's slowest timeouts."""
+    """For how long no byte may move: through a convergence and TCP's slowest timeouts."""
     slowest_share = min((fault.value for fault in spec.faults if fault.kind == "slow"), default=1.0)
     frame_s = MTU * 8 / (min(spec.hbd_bps, spec.dcn_bps) * min(1.0, slowest_share))
-    return _STALL_S + 2 * spec.convergence_s + 100 * frame_s + spec.job.patience_s
+    return _STALL_S + 2 * spec.convergence_s + 100 * frame_s

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import cache, partial
 
 from hbdlab.core.errors import ExperimentError
 from hbdlab.emulator.events import Steps
@@ -10,7 +11,9 @@ from hbdlab.emulator.packet.collectives import PacketCollectives
 from hbdlab.emulator.packet.hbd import LabHbd
 from hbdlab.emulator.packet.lab import Lab
 from hbdlab.emulator.packet.monitor import Monitor
+from hbdlab.emulator.spec import RunSpec
 from hbdlab.emulator.workloads.graph import Role
+from hbdlab.topologies.nodes import Group
 
 _WARM_UP_S = 120
 _SIZE_S, _SIZE_REPEATS = 0.3, 20
@@ -28,15 +31,26 @@ async def run_job(lab: Lab[LabHbd]) -> None:
     await _warm_up(lab, engine, ["tp", "dp"] if lab.spec.job.demand.dp > 1 else ["tp"])
     for extension in lab.extensions:
         await extension.rehearse(engine)
+    estimate = cache(partial(_simulated_step_s, lab.spec, list(lab.groups)))
+    if lab.spec.faults or lab.extensions:
+        estimate()  # now, since it would hold up a recovery
     lab.counters.reset()
     lab.journal.begin()
-    runner = JobRunner(lab.spec.job, lab.groups, engine, lab.emit, lab.extensions)
+    runner = JobRunner(lab.spec.job, lab.groups, engine, lab.emit, lab.extensions, estimate)
+    lab.scheduler.closing.callback(lambda: lab.groups.recoveries.flush(lab.scheduler.now))
+    lab.scheduler.closing.callback(runner.close)
     Monitor(lab, runner).start()
     beside_the_job.append(asyncio.create_task(_inject_on_time(lab)))
     beside_the_job.extend(asyncio.create_task(extension.run()) for extension in lab.extensions)
     await asyncio.gather(runner.run(), *beside_the_job)
     while not at_rest():
         await asyncio.sleep(0.01)
+
+
+def _simulated_step_s(spec: RunSpec, groups: list[Group]) -> float:
+    from hbdlab.emulator.flow.simulation import healthy_step_s
+
+    return healthy_step_s(spec, groups)
 
 
 async def measure_sizes(sizes: Sequence[int], lab: Lab[LabHbd]) -> dict[int, list[Steps]]:

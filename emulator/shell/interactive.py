@@ -108,7 +108,7 @@ class LiveLab:
             raise InputError(f"{fault} would change nothing: it is in that state already")
         if not (recovered := self._session.call(self._session.inject(fault))):
             return None
-        return {"at_s": recovered.t} | {key: value for key, value in vars(recovered).items() if key != "t"}
+        return recovered.as_in_a_result()
 
     def stop_controller(self) -> None:
         """Kill it. The switches keep their circuits."""

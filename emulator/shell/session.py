@@ -140,13 +140,14 @@ class LabSession:
         ring = self.ring
         began = busy_at = time.monotonic()
         while (now := time.monotonic()) - began < self.options.patience_s:  # a controller may never rest
-            controller_at_work = ring.recoveries.under_way or not ring.controller_has_every_switch()
+            repairing = self.lab.groups.recoveries.under_way and not ring.settled()
+            controller_at_work = repairing or not ring.controller_has_every_switch()
             if self.lab.scheduler.busy or (ring.controller.pid and controller_at_work):
                 busy_at = now
             if self._settling.is_over(ring.still_s(busy_at), self._nothing_is_missing):
                 break
             await asyncio.sleep(_POLL_S)
-        ring.recoveries.flush()
+        self.lab.groups.recoveries.flush(time.monotonic())
         self.lab.journal.flush()
         await self.catch_up()
 

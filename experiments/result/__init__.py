@@ -6,6 +6,6 @@ as one that finished, on either engine. It keeps no list of events. Steps become
 what the result itself lists, such as recoveries and warnings, is kept whole.
 
 Start at ``model.py`` for what a result holds, and then ``builder.py``. ``log.py`` writes and reads events.jsonl, and
-``stored.py`` reads result.json. ``validity.py`` judges whether the host kept pace, and ``goodput.py`` draws up the
-account of checkpoints and restarts.
+``stored.py`` reads result.json. ``validity.py`` judges whether the host kept pace, and ``goodput.py`` turns the
+job's account of time into shares.
 """

@@ -1,12 +1,14 @@
 """The result of a run, built event by event."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hbdlab import __version__
+from hbdlab.core.units import format_time
 from hbdlab.emulator.events import (
+    Compared,
     Event,
     Injected,
     Recovered,
@@ -18,13 +20,19 @@ from hbdlab.emulator.events import (
     Warned,
 )
 from hbdlab.experiments.result.collectives import DpTimes, TimedCollective, TpAroundFaults, TpTimes
-from hbdlab.experiments.result.model import DpFigures, PhaseFigures, RecoveryFigures, RunResult, SizeFigures
+from hbdlab.experiments.result.goodput import JobProgress, as_row
+from hbdlab.experiments.result.model import (
+    THIS_RUN,
+    DpFigures,
+    GoodputFigures,
+    GoodputRow,
+    PhaseFigures,
+    RecoveryFigures,
+    RunResult,
+    SizeFigures,
+)
 from hbdlab.experiments.result.validity import PaceCheck
-from hbdlab.experiments.scenario import Scenario
-from hbdlab.topologies.faults import Fault
-
-if TYPE_CHECKING:
-    from hbdlab.experiments.result.goodput import GoodputAccount
+from hbdlab.experiments.scenario import Scenario, to_spec
 
 _by_time = attrgetter("t")
 
@@ -35,15 +43,7 @@ class ResultBuilder:
     That order is not quite the order of time. So "the last" of anything here is the one with the highest ``t``.
     """
 
-    def __init__(
-        self,
-        scenario: Scenario,
-        engine: str,
-        slowdown: float,
-        controller: str = "builtin",
-        faults: Sequence[Fault] | None = None,
-    ) -> None:
-        """``faults`` is ``scenario.all_faults()``, from a caller that has them already: a long trace is slow."""
+    def __init__(self, scenario: Scenario, engine: str, slowdown: float, controller: str = "builtin") -> None:
         self._scenario = scenario
         self._engine = engine
         self._slowdown = slowdown
@@ -55,17 +55,20 @@ class ResultBuilder:
         self._dp = DpTimes(TimedCollective("all-reduce", job.dp, job.dp_bytes, engine))
         self._step_median = self._tp_collective.new_median()
         self._pace = PaceCheck()
-        self._steps_done = 0
+        self._progress = JobProgress(job.steps, scenario.demand().groups, self._simulated_step_s)
         self._duration_s = 0.0
         self._groups: set[tuple[str, ...]] = set()
         self._initial_groups: set[tuple[str, ...]] | None = None
         self._traffic: Traffic | None = None
         self._recoveries: list[Recovered] = []
+        self._fault_numbers: dict[tuple[float, str], int] = {}
+        """They order the recoveries of one instant."""
         self._warnings: list[Warned] = []
         self._sections: dict[str, SectionFigures] = {}
         self._sections_began: dict[str, float] = {}
         self._sizes: list[SizeFigures] = []
-        self._goodput = _goodput_account(scenario, faults)
+        self._rivals: list[GoodputRow] = []
+        self._notes: list[str] = []
 
     def add(self, event: Event) -> None:
         match event:
@@ -79,6 +82,7 @@ class ResultBuilder:
             case Started() if self._initial_groups is None:
                 self._initial_groups = set(self._groups)
             case Injected():
+                self._fault_numbers.setdefault((event.t, event.fault), len(self._fault_numbers))
                 self._tp_around_faults.fault_struck(event.t)
             case Recovered():
                 self._recoveries.append(event)
@@ -87,8 +91,10 @@ class ResultBuilder:
                 self._warnings.append(event)
             case SectionFigures():
                 self._add_section(event)
-        if self._goodput:
-            self._goodput.add(event)
+            case Compared():
+                self._rivals += [GoodputRow(**row) for row in event.rows]
+                self._notes += event.notes
+        self._progress.add(event)
 
     def add_sizes(self, measured: Mapping[int, Iterable[Steps]]) -> None:
         """The steps that timed TP at each message size. They ran apart from the job, and are not in its log."""
@@ -121,12 +127,12 @@ class ResultBuilder:
             valid=not grave,
             warnings=grave + mild,
             duration_s=self._duration_s,
-            steps_done=self._steps_done,
+            steps_done=self._progress.steps_done,
             step_s=self._step_median.value(),
             initial_groups=_in_ring_order(self._groups if self._initial_groups is None else self._initial_groups),
             groups=_in_ring_order(self._groups),
             tp=PhaseFigures(
-                **vars(self._tp.figures()), ideal_bps=cluster.hbd_rate / self._slowdown, bytes=traffic.hbd_bytes
+                **vars(self._tp.figures()), ideal_bps=self._tp_rate() / self._slowdown, bytes=traffic.hbd_bytes
             ),
             dp=DpFigures(
                 **vars(self._dp.figures()),
@@ -134,20 +140,46 @@ class ResultBuilder:
                 bytes=traffic.dp_bytes,
                 cross_tor_bytes=traffic.cross_tor_bytes,
             ),
-            recoveries=[_recovery_figures(event) for event in sorted(self._recoveries, key=_by_time)],
+            recoveries=self._recovery_figures(failed=status == "failed"),
             sections=self._section_figures(),
             status=status,
             error=error,
             sizes=list(self._sizes),
-            goodput=self._goodput.figures() if self._goodput else None,
+            goodput=self._goodput(failed=status == "failed"),
             tp_before=self._tp_around_faults.before() if self._recoveries else None,
             tp_after=self._tp_around_faults.after() if self._recoveries else None,
         )
 
+    def _tp_rate(self) -> float:
+        cluster, hbd = self._scenario.cluster, self._scenario.hardware().hbd
+        crosses_the_dcn = hbd.crosses_the_dcn(self._scenario.job.tp // hbd.gpus_per_node)
+        return cluster.dcn_rate if crosses_the_dcn else cluster.hbd_rate
+
+    def _simulated_step_s(self) -> float:
+        from hbdlab.emulator.flow.simulation import healthy_step_s  # a packet run rarely needs the flow engine
+
+        return healthy_step_s(to_spec(self._scenario, self._slowdown, faults=()))
+
+    def _goodput(self, *, failed: bool) -> GoodputFigures | None:
+        if not (goodput := self._progress.goodput(failed=failed)):
+            return None
+        notes = list(self._notes)
+        if failed and (unfinished_s := self._progress.unfinished_s()):
+            notes.append(f"The job failed, so the span includes {format_time(unfinished_s, 3)} for its missing steps.")
+        rows = [as_row(THIS_RUN, goodput, self._progress.restarts), *self._rivals]
+        return replace(goodput, rows=rows if self._scenario.job.rolls_back else [], notes=notes)
+
+    def _recovery_figures(self, *, failed: bool) -> list[RecoveryFigures]:
+        events = sorted(self._recoveries, key=lambda each: (each.t, self._fault_numbers.get((each.t, each.fault), 0)))
+        never_ended = [index for index, event in enumerate(events) if event.outage_ms is None]
+        if failed and never_ended:  # the last of them stopped the job
+            last = events[never_ended[-1]]
+            events[never_ended[-1]] = replace(last, lost_s=(last.lost_s or 0.0) + self._progress.unfinished_s())
+        return [RecoveryFigures(**event.as_in_a_result()) for event in events]
+
     def _add_steps(self, steps: Steps) -> None:
-        self._steps_done += steps.count
         self._duration_s = max(self._duration_s, steps.t)
-        self._step_median.add((steps.t - steps.began) / steps.count, steps.count)
+        self._step_median.add(steps.step_s, steps.count)
         self._tp.add(steps)
         self._tp_around_faults.add(steps)
         self._dp.add(steps)
@@ -164,26 +196,5 @@ class ResultBuilder:
         return {name: self._sections[name].figures for name in names}
 
 
-def _goodput_account(scenario: Scenario, faults: Sequence[Fault] | None) -> "GoodputAccount | None":
-    if scenario.job.checkpoint_interval is None and scenario.job.restart_time is None:
-        return None
-    from hbdlab.experiments.result.goodput import GoodputAccount  # most runs need not import the rivals
-
-    return GoodputAccount(scenario, scenario.all_faults() if faults is None else faults)
-
-
 def _in_ring_order(groups: Iterable[tuple[str, ...]]) -> list[list[str]]:
     return sorted(map(list, groups), key=lambda group: int(group[0].removeprefix("n")))
-
-
-def _recovery_figures(event: Recovered) -> RecoveryFigures:
-    return RecoveryFigures(
-        fault=event.fault,
-        at_s=event.t,
-        detect_ms=event.detect_ms,
-        rewire_ms=event.rewire_ms,
-        outage_ms=event.outage_ms,
-        resume_ms=event.resume_ms,
-        groups_touched=event.groups_touched,
-        switching_ms=event.switching_ms,
-    )

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 FORMAT = 1
 RECOVERY_TIMES = ("detect_ms", "rewire_ms", "outage_ms", "resume_ms")
 """The fields of a recovery that count from its fault, in the order in which they come."""
+THIS_RUN = "this run"
 LOSSES = {
     "no_group": "a group was missing",
     "waiting": "waiting",
@@ -136,6 +137,7 @@ class RunResult:
     error: str | None = None
     sizes: list[SizeFigures] = field(default_factory=list)
     goodput: GoodputFigures | None = None
+    """None if no time passed, or if 0.1.0 wrote the result."""
     tp_before: CollectiveFigures | None = None
     """TP until the first fault that hit a group. result.json holds neither this nor ``tp_after``."""
     tp_after: CollectiveFigures | None = None
@@ -195,10 +197,7 @@ class RunResult:
         }
         if self.sizes:
             document["sizes"] = [_collective_document(row, unchecked) for row in self.sizes]
-        if self.goodput:
-            document["goodput"] = asdict(self.goodput)
-        elif "checkpoint_interval" in self.job or "restart_time" in self.job:
-            document["goodput"] = None  # it was asked for, and no time passed
+        document["goodput"] = asdict(self.goodput) if self.goodput else None
         return document
 
 

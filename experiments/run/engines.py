@@ -11,6 +11,7 @@ from hbdlab.core.errors import InputError, suggest
 from hbdlab.emulator.control.process import check_controller
 from hbdlab.emulator.events import Emit, Event, Steps
 from hbdlab.emulator.fabric_limits import check_fabric
+from hbdlab.emulator.job.spec import Job
 from hbdlab.emulator.spec import ControllerSpec, Datapath, Framework, RunSpec
 from hbdlab.experiments.scenario import Scenario, to_spec
 
@@ -74,9 +75,6 @@ class PacketEngine:
         from hbdlab.emulator.packet.machine import preflight
         from hbdlab.emulator.packet.network.capture_points import capture_points
 
-        for key in ("checkpoint_interval", "restart_time"):
-            if getattr(scenario.job, key) is not None:
-                raise InputError(f"job.{key}: only the flow engine models this; leave it out, or use --engine flow")
         check_fabric(scenario.hardware().hbd, scenario.job.tp, controller)
         preflight.check_fabric_runs(scenario.hardware().hbd, datapath)
         preflight.check_size(to_spec(scenario.model_copy(update=_HARDWARE_ONLY), 1))
@@ -112,7 +110,7 @@ _HARDWARE_ONLY = {"faults": (), "random_faults": None, "trace": None, "nics": No
 
 def _tp_alone(spec: RunSpec, size: int) -> RunSpec:
     """One step on the healthy cluster. DP stays in the demand, because placement depends on it."""
-    job = replace(spec.job, steps=1, workload=spec.job.workload.alone("tp", size_bytes=size))
+    job = Job(spec.job.demand, spec.job.workload.alone("tp", size_bytes=size), steps=1, patience_s=0.0)
     return replace(spec, job=job, faults=(), extensions=())
 
 

@@ -18,6 +18,8 @@ from hbdlab.experiments.run.folder import begin_log, remove_own_files, write_out
 from hbdlab.experiments.run.sizes import parse_sizes
 from hbdlab.experiments.scenario import Scenario, load_scenario
 
+Track = Callable[[Sequence[str]], Iterable[str]]
+
 
 def run(
     scenario: str | Path | Mapping[str, Any] | Scenario,
@@ -73,9 +75,7 @@ class Run:
         largest = max(self._sizes, default=0)
         self.engine = prepare(options.engine, scenario, controller, options.datapath, options.pcap, largest)
         controller_name = str(controller.app or " ".join(controller.command) or "builtin")
-        self._builder = ResultBuilder(
-            scenario, options.engine, self.engine.slowdown, controller_name, self.engine.spec.faults
-        )
+        self._builder = ResultBuilder(scenario, options.engine, self.engine.slowdown, controller_name)
         self.result: RunResult | None = None
         """Set once the run has ended, even if ``execute`` raised."""
         self.saved = False
@@ -83,7 +83,8 @@ class Run:
         self._startup_s: float | None = None
         self._has_anything_to_keep = False
 
-    def execute(self, folder: Path | None, watch: Emit | None = None) -> RunResult:
+    def execute(self, folder: Path | None, watch: Emit | None = None, track: Track = iter) -> RunResult:
+        """``track`` may show progress through the rivals."""
         with ExitStack() as stack:
             listeners: list[Emit] = [self._take_in]
             if folder:
@@ -95,30 +96,44 @@ class Run:
             with writing(logs):
                 logs.mkdir(exist_ok=True)
 
+            def emit(event: Event) -> None:
+                for listener in listeners:
+                    listener(event)
+
             try:
-                self._run_the_engine(listeners, logs)
-                result = self._result_so_far("done")  # the goodput account takes long enough for a Ctrl-C
-            except ExperimentError as error:
-                error.result = self._keep(self._result_so_far("failed", str(error)), folder).document()
-                raise
+                failure = self._run_the_job(emit, logs)
+                self._compare(emit, failure, track)
             except HbdlabError as error:
                 self._keep_what_there_is(folder, "failed", str(error))
                 raise
             except KeyboardInterrupt:
                 self._keep_what_there_is(folder, "interrupted")
                 raise
-            return self._keep(result, folder)
+            if failure:
+                failure.result = self._keep(self._result_so_far("failed", str(failure)), folder).document()
+                raise failure
+            return self._keep(self._result_so_far("done"), folder)
 
-    def _run_the_engine(self, listeners: Sequence[Emit], logs: Path) -> None:
-        def emit(event: Event) -> None:
-            for listener in listeners:
-                listener(event)
-
-        self.engine.run(emit, logs)
-        if self._sizes:
-            self._builder.add_sizes(self.engine.measure_sizes(self._sizes, logs))
+    def _run_the_job(self, emit: Emit, logs: Path) -> ExperimentError | None:
+        """Returns why it failed, if it did."""
+        try:
+            self.engine.run(emit, logs)
+            if self._sizes:
+                self._builder.add_sizes(self.engine.measure_sizes(self._sizes, logs))
+        except ExperimentError as error:
+            return error
         if wrong := self._builder.wrong_elements():
-            raise ExperimentError(f"{wrong:,} elements came out wrong; the event log says in which steps")
+            return ExperimentError(f"{wrong:,} elements came out wrong; the event log says in which steps")
+        return None
+
+    def _compare(self, emit: Emit, failure: ExperimentError | None, track: Track) -> None:
+        scenario = self.scenario
+        if self._startup_s is None or not (scenario.trace or scenario.job.rolls_back):
+            return
+        from hbdlab.experiments.run.rivals import compare  # it needs the flow engine, which is slow to import
+
+        if goodput := self._result_so_far("failed" if failure else "done").goodput:
+            emit(compare(scenario, self.engine, goodput, track))
 
     def _take_in(self, event: Event) -> None:
         if isinstance(event, Started):

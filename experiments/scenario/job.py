@@ -1,14 +1,34 @@
 """A scenario's ``job``: its groups, its step, and what it does when a group breaks."""
 
-from typing import Annotated
+import math
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo, field_validator, model_validator
 
 from hbdlab.controllers.placement import resolve_placement
 from hbdlab.core.errors import InputError
+from hbdlab.core.units import format_time, parse_time
+from hbdlab.emulator.job.spec import Job, Restarts
 from hbdlab.emulator.workloads.collectives import CollectiveKind
-from hbdlab.experiments.scenario.section import Count, Section, Size, Time, Word, folder_of
+from hbdlab.emulator.workloads.tp_dp import tp_dp_step
+from hbdlab.experiments.scenario.section import Count, KeyedError, Section, Size, Time, Word, folder_of
 from hbdlab.topologies.cluster import Demand
+
+
+def _patience(given: object) -> object:
+    if str(given).strip().lower() == "forever":
+        return "forever"
+    try:
+        return parse_time(given)
+    except InputError as error:
+        raise InputError(f"{error}; or use forever") from None
+
+
+Patience = Annotated[
+    float | Literal["forever"],
+    BeforeValidator(_patience),
+    PlainSerializer(lambda patience: patience if patience == "forever" else format_time(patience)),
+]
 
 
 class JobSection(Section):
@@ -21,18 +41,43 @@ class JobSection(Section):
     tp_bytes: Size = 2 << 20
     dp_bytes: Size = 128 << 10
     compute: Time = 0.0
-    patience: Time = 0.5
+    patience: Patience = 0.5
     checkpoint_interval: Annotated[Time, Field(gt=0)] | None = None
     restart_time: Time | None = None
+    checkpoint_time: Time = 0.0
+    state_bytes: Size = 0
 
     @field_validator("placement")
     @classmethod
     def _known_placement(cls, name: str, info: ValidationInfo) -> str:
         return resolve_placement(name, folder_of(info))
 
-    @field_validator("tp_bytes", "dp_bytes")
+    @field_validator("tp_bytes", "dp_bytes", "state_bytes")
     @classmethod
-    def _whole_floats(cls, size: int) -> int:
-        if size == 0 or size % 4:
+    def _whole_floats(cls, size: int, info: ValidationInfo) -> int:
+        if size % 4 or (size == 0 and info.field_name != "state_bytes"):
             raise InputError(f"{size} bytes is not a whole number of float32 elements; use {size // 4 * 4 + 4}")
         return size
+
+    @model_validator(mode="after")
+    def _keys_that_need_others(self) -> Self:
+        if self.checkpoint_time and self.checkpoint_interval is None:
+            raise KeyedError("checkpoint_time", "the job takes no checkpoints; add checkpoint_interval, or remove this")
+        if self.state_bytes and self.dp == 1:
+            raise KeyedError("state_bytes", "with dp: 1 there is no DP partner to fetch from; raise dp, or remove this")
+        return self
+
+    @property
+    def rolls_back(self) -> bool:
+        return self.checkpoint_interval is not None or self.restart_time is not None
+
+    def resolve(self, demand: Demand, compress: float) -> Job:
+        """A trace that is replayed ``compress`` times as fast shortens checkpoints and restarts with it."""
+        workload = tp_dp_step(self.compute, self.collective, self.tp_bytes, self.dp_bytes)
+        restarts = Restarts(
+            restart_s=(self.restart_time or 0.0) / compress,
+            checkpoint_interval_s=(self.checkpoint_interval or 0.0) / compress,
+            checkpoint_s=self.checkpoint_time / compress,
+        )
+        patience_s = math.inf if self.patience == "forever" else self.patience
+        return Job(demand, workload, self.steps, patience_s, restarts if self.rolls_back else None, self.state_bytes)

@@ -7,9 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from hbdlab.core.errors import InputError
 from hbdlab.core.units import parse_number
-from hbdlab.emulator.job.spec import Job
 from hbdlab.emulator.spec import RunSpec
-from hbdlab.emulator.workloads.tp_dp import tp_dp_step
 from hbdlab.experiments.scenario.cluster import ClusterSection
 from hbdlab.experiments.scenario.data import DataSection
 from hbdlab.experiments.scenario.fault_timeline import FaultTimeline, Source
@@ -125,15 +123,15 @@ class Scenario(Section):
         return document | {"slowdown": slowdown}
 
 
-def to_spec(scenario: Scenario, slowdown: float) -> RunSpec:
+def to_spec(scenario: Scenario, slowdown: float, faults: tuple[Fault, ...] | None = None) -> RunSpec:
+    """``faults`` take the place of the scenario's own."""
     job, cluster, timing = scenario.job, scenario.cluster, scenario.timing
-    workload = tp_dp_step(job.compute, job.collective, job.tp_bytes, job.dp_bytes)
     spec = RunSpec(
         scenario.hardware(),
-        Job(scenario.demand(), workload, job.steps, job.patience),
+        job.resolve(scenario.demand(), scenario.trace.compress if scenario.trace else 1.0),
         hbd_bps=cluster.hbd_rate / slowdown,
         dcn_bps=cluster.dcn_rate / slowdown,
-        faults=scenario.all_faults(),
+        faults=scenario.all_faults() if faults is None else faults,
         hop_latency_s=cluster.hop_latency,
         convergence_s=timing.convergence,
         detection_s=timing.detection,

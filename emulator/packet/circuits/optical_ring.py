@@ -18,7 +18,6 @@ from hbdlab.emulator.packet.circuits.cabling import cable_ring
 from hbdlab.emulator.packet.circuits.light import PortLights
 from hbdlab.emulator.packet.circuits.ovs import start_open_vswitch
 from hbdlab.emulator.packet.circuits.probes import probe_header
-from hbdlab.emulator.packet.circuits.recovery import Recoveries
 from hbdlab.emulator.packet.circuits.rings import LiveRing, Rings
 from hbdlab.emulator.packet.hbd import LabHbd
 from hbdlab.emulator.packet.journal import Journal
@@ -57,8 +56,7 @@ class OpticalRing(LabHbd):
         probe_header()
         self._lights = PortLights(spec.cluster)
         self._daemons: list[subprocess.Popen[bytes]] = []
-        longest_lag_s = max((fault.value for fault in spec.faults if fault.kind == "lag"), default=0.0)
-        self.recoveries = Recoveries(journal.emit, longest_lag_s)
+        self._longest_lag_s = 0.0
         self.last_switched = 0.0
         """When a living switch last changed a circuit."""
         self._struck_at = 0.0
@@ -81,16 +79,11 @@ class OpticalRing(LabHbd):
         self._agent = Channel(self._agent_socket, self._hear, partial(self._scheduler.fail, lost))
         self.tell_switch("the ports exist")
         self.rings = Rings(self._ring, self._spec.job.demand.tp, self._rings_changed)
-        self._scheduler.closing.callback(self.recoveries.flush)
         self._scheduler.closing.callback(self.rings.close)
         self._scheduler.start_service(self._watch())
 
     def links(self, group: Group) -> Sequence[Link]:
         return self._live[group].ring.links
-
-    def resumed(self, group: Group, at: float) -> None:
-        live = self._live[group]
-        live.resumed_at = live.resumed_at or at
 
     def tell_switch(self, *command: object) -> None:
         """A method of the switches' agent, and its arguments."""
@@ -111,11 +104,13 @@ class OpticalRing(LabHbd):
 
     def settled(self) -> bool:
         """A controller that never rests is waited for only so long."""
-        if self.recoveries.under_way:
-            return False
-        if time.monotonic() - self._struck_at > self._options.patience_s / 2 + self.recoveries.lag_s:
+        since_the_fault_s = time.monotonic() - self._struck_at - self._longest_lag_s
+        if since_the_fault_s > self._options.patience_s / 2:
             return True
-        return _AFTER_A_FAULT.is_over(self.still_s(), lambda: len(self._groups) >= self._groups_that_fit())
+        return since_the_fault_s > 0 and _AFTER_A_FAULT.is_over(self.still_s(), self.has_all_that_fit)
+
+    def has_all_that_fit(self) -> bool:
+        return len(self._groups) >= groups_that_fit(self._spec.cluster, self._spec.job.demand, self._damage)
 
     def still_s(self, since: float = 0.0) -> float:
         """For how long no fault has struck and no circuit has changed, counting from ``since`` at the earliest."""
@@ -140,8 +135,6 @@ class OpticalRing(LabHbd):
         return began
 
     def regroup(self, fault: Fault, struck_at: float) -> None:
-        before = self.rings.groups
-        self.recoveries.injected(fault, struck_at, before, [live for live in before if live.survives(self._damage)])
         self.rings.damaged(self._damage)
 
     def controller_failed(self, failure: str) -> None:
@@ -155,16 +148,14 @@ class OpticalRing(LabHbd):
                 self.tell_switch("channel", node, fault.kind == "reconnect")
             elif fault.kind == "lag":
                 self.tell_switch("lag", node, fault.value)
+                self._longest_lag_s = max(self._longest_lag_s, fault.value)
             elif fault.kind == "duplicate":
                 self.tell_switch("duplicate", node)
 
-    def _groups_that_fit(self) -> int:
-        return groups_that_fit(self._spec.cluster, self._spec.job.demand, self._damage)
-
     def _rings_changed(self, broken: list[LiveRing], formed: list[LiveRing]) -> None:
         self._live = {live.nodes: live for live in self.rings.groups}
-        self.recoveries.rings_changed(broken, formed)
-        self._groups.change(time.monotonic(), [live.nodes for live in broken], [live.nodes for live in formed])
+        at = max((live.lit_at for live in formed), default=time.monotonic())
+        self._groups.change(at, [live.nodes for live in broken], [live.nodes for live in formed])
 
     def _hear(self, news: list[CircuitsSet | Logged | HbdlabError]) -> None:
         circuits = {}
@@ -173,7 +164,7 @@ class OpticalRing(LabHbd):
                 circuits[item.node] = item.circuits
                 if item.node not in self._health.dead:
                     self.last_switched = item.set
-                    self.recoveries.switched(item.received, item.set)
+                    self._groups.recoveries.switched(item.received, item.set)
             elif isinstance(item, Logged):
                 self._log(item)
             else:
@@ -184,7 +175,7 @@ class OpticalRing(LabHbd):
     def _log(self, message: Logged) -> None:
         self._journal.emit(OpenFlowMessage(message.at, node_name(message.node), message.type, message.detail))
         if message.type in ("port-status", "connected"):
-            self.recoveries.told(message.at)
+            self._groups.recoveries.told(message.at)
         if message.type == "connected":
             self._connected.add(message.node)
         elif message.type == "disconnected":
@@ -197,4 +188,3 @@ class OpticalRing(LabHbd):
                 self.controller_failed(failure)
             if any(daemon.poll() is not None for daemon in self._daemons):
                 raise ExperimentError(f"Open vSwitch ended unexpectedly; see its logs in {self._options.logs}")
-            self.recoveries.review(time.monotonic(), self.rings.groups, self._groups_that_fit, self._groups.at_work)

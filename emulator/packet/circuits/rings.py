@@ -23,17 +23,10 @@ class LiveRing:
     unproved: set[GpuPort]
     lit_at: float = 0.0
     """When a probe crossed the last of its circuits."""
-    resumed_at: float | None = None
-    """When the job first ran on it."""
 
     @property
     def nodes(self) -> Group:
         return self.ring.nodes
-
-    def survives(self, damage: Damage) -> bool:
-        if not damage.fibres:
-            return damage.nodes.isdisjoint(self.nodes)
-        return all(damage.spares(near.node, far.node) for near, far in self.ring.links)
 
 
 class Rings:

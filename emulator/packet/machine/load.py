@@ -99,7 +99,9 @@ def _buffer_bytes(spec: RunSpec, collective: Collective) -> float:
 def memory_needed(spec: RunSpec) -> int:
     hbd, demand = spec.cluster.hbd, spec.job.demand
     buffers = [_buffer_bytes(spec, each) for each in spec.job.workload.collectives(None if demand.dp > 1 else "tp")]
-    return round(hbd.nodes * hbd.gpus_per_node * _RANK_BYTES + demand.tp * demand.groups * max(buffers, default=0))
+    return round(
+        hbd.nodes * hbd.gpus_per_node * _RANK_BYTES + demand.tp * demand.groups * max([*buffers, spec.job.state_bytes])
+    )
 
 
 def memory_available() -> int:

@@ -54,6 +54,12 @@ def dp_lanes(cluster: Cluster, groups: Iterable[Group], dp: int, endpoint: DcnEn
     ]
 
 
+def one_way_lanes(hbd: Hbd, pairs: Iterable[tuple[int, int]], endpoint: DcnEndpoints) -> list[RingLanes]:
+    """From each GPU of a pair's first node to the same GPU of its second."""
+    rings = [_dp_ring([(node, gpu) for node in pair], endpoint) for pair in pairs for gpu in range(hbd.gpus_per_node)]
+    return [{gpu: (lane._replace(one_way=True),) for gpu, (lane,) in ring.items()} for ring in rings]
+
+
 def _dp_ring(gpus: Sequence[Gpu], endpoint: DcnEndpoints) -> RingLanes:
     ends = [endpoint(*gpu) for gpu in gpus]
     lanes: RingLanes = {}

@@ -16,6 +16,8 @@ class Lane(NamedTuple):
     previous_address: str
     shift: int = 0
     """In an all-to-all that is sent directly: how many places ahead the next rank is, and the previous one behind."""
+    one_way: bool = False
+    """In a ring of two, whatever the collective: place 0 sends its whole buffer to place 1, and that is all."""
 
 
 class Order(NamedTuple):

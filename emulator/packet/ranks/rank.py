@@ -13,7 +13,14 @@ import numpy as np
 from hbdlab.emulator.packet.network.devices import HBD_DEVICES
 from hbdlab.emulator.packet.ranks.connections import Connections
 from hbdlab.emulator.packet.ranks.orders import Abort, Order, RankReport
-from hbdlab.emulator.packet.ranks.transfer import Elements, Schedule, Transfer, direct_schedule, schedule
+from hbdlab.emulator.packet.ranks.transfer import (
+    Elements,
+    Schedule,
+    Transfer,
+    direct_schedule,
+    one_way_schedule,
+    schedule,
+)
 from hbdlab.emulator.packet.ranks.waits import Waiting, Waits
 from hbdlab.emulator.workloads.graph import Role
 
@@ -23,6 +30,8 @@ _LARGEST_ORDER = 1 << 16
 def _schedule(order: Order, index: int) -> Schedule:
     """What to do on one lane."""
     lane, elements = order.lanes[index], order.size_bytes // 4
+    if lane.one_way:
+        return one_way_schedule(elements, lane.place, order.serial)
     if lane.shift:
         return direct_schedule(elements, lane.place, order.ranks, lane.shift, order.serial)
     return schedule(order.kind, elements, lane.place, order.ranks, index, len(order.lanes), order.serial)

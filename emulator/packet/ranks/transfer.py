@@ -125,6 +125,13 @@ def direct_schedule(elements: int, place: int, ranks: int, shift: int, salt: int
     return Schedule(2 * block, [sent.span], [expected.span], 0, [sent], [expected._replace(offset=np.nan)], [expected])
 
 
+def one_way_schedule(elements: int, place: int, salt: int) -> Schedule:
+    whole, nothing = Content((0, elements), salt, 1, 1), (0, 0)
+    if place == 0:
+        return Schedule(elements, [whole.span], [nothing], 0, [whole], [None], [None])
+    return Schedule(elements, [nothing], [whole.span], 0, [], [whole._replace(offset=np.nan)], [whole])
+
+
 class Transfer:
     """Carries out a schedule over two non-blocking sockets, passing data on as it arrives."""
 

@@ -82,7 +82,9 @@ class PooledFabric(LabHbd):
         while self._undetected and self._undetected[0][0] <= now:
             news.append(self._undetected.popleft()[1])
         if news:
+            self._groups.recoveries.told(now)
             self._planned = self._planner.plan(now, news)
+            self._groups.recoveries.switched(self._scheduler.now, self._scheduler.now)
             self._update_the_job()
 
     def _update_the_job(self) -> None:

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hbdlab.core.errors import ExperimentError
+from hbdlab.emulator.events import Steps
 from hbdlab.emulator.job.engine import StepError, Timing
 from hbdlab.emulator.job.groups import JobGroups
 from hbdlab.emulator.job.runner import JobRunner, StepHooks
@@ -66,19 +67,21 @@ class Script:
     def mark(self):
         self.marked = self.now
 
-    def repeat(self, most):
-        self.now += self.skips * most * (self.now - self.marked)
-        return self.skips * most
+    def undisturbed_s(self):
+        return math.inf if self.skips else 0
+
+    def repeat(self, copies, seconds):
+        self.now += seconds
 
 
 def run(changes=None, *, workload=None, steps=1, patience_s=0.0, compute_s=0.0, hooks=(), skips=False, wrong=0):
     job = Job(Demand(4, 2, 2), workload or tp_dp_step(compute_s, "all-reduce", 4, 4), steps, patience_s)
-    groups, events = JobGroups(job, lambda event: None), []
+    groups, events = JobGroups(job, None, lambda event: None), []
     groups.change(0, [], [A, B])
     engine = Script(groups, changes or {}, skips)
     engine.wrong = wrong
     asyncio.run(JobRunner(job, groups, engine, events.append, hooks).run())
-    return events, engine.log
+    return [event for event in events if isinstance(event, Steps)], engine.log
 
 
 def test_a_step_is_compute_then_tp_in_every_group_then_dp():
