@@ -51,6 +51,11 @@ class FlowEngine:
 
         run_flow(self.spec, emit, logs)
 
+    def warnings(self, sizes: Sequence[int]) -> list[str]:
+        from hbdlab.emulator.flow.latency import latency_warnings
+
+        return latency_warnings(self.spec, sizes)
+
     def measure_sizes(self, sizes: Sequence[int], logs: Path) -> dict[int, list[Steps]]:
         measured = {}
         for size in sizes:

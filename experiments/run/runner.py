@@ -10,10 +10,10 @@ from typing import Any
 
 from hbdlab.core.errors import ExperimentError, HbdlabError, InputError
 from hbdlab.core.files import output_folder, writing
-from hbdlab.emulator.events import Emit, Event, EventRecord, OpenFlowMessage, Started
+from hbdlab.emulator.events import Emit, Event, EventRecord, OpenFlowMessage, Started, Warned
 from hbdlab.experiments.result.builder import ResultBuilder
 from hbdlab.experiments.result.model import RunResult
-from hbdlab.experiments.run.engines import controller_spec, prepare
+from hbdlab.experiments.run.engines import FlowEngine, controller_spec, prepare
 from hbdlab.experiments.run.folder import begin_log, remove_own_files, write_outputs
 from hbdlab.experiments.run.sizes import parse_sizes
 from hbdlab.experiments.scenario import Scenario, load_scenario
@@ -118,6 +118,9 @@ class Run:
         """Returns why it failed, if it did."""
         try:
             self.engine.run(emit, logs)
+            if isinstance(self.engine, FlowEngine):
+                for message in self.engine.warnings(self._sizes):
+                    emit(Warned(0.0, message))
             if self._sizes:
                 self._builder.add_sizes(self.engine.measure_sizes(self._sizes, logs))
         except ExperimentError as error:
