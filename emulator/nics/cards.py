@@ -1,10 +1,14 @@
-"""The cards in the packet lab. Each is a veth from its node's namespace to the ToR, and its VFs are macvlans on it."""
+"""The cards in the packet lab. Each is a veth from its node's namespace to the ToR, and its VFs are macvlans on it.
+
+Where a node's GPUs attach to several ToRs, as on rails, a card has a veth to each. A GPU's VF lies on that of its rail.
+"""
 
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +23,8 @@ from hbdlab.emulator.packet.network.topo import ClusterTopo, End
 from hbdlab.emulator.packet.sandbox.namespaces import inside
 from hbdlab.emulator.packet.sandbox.tools import run_tool
 from hbdlab.emulator.spec import RunSpec
-from hbdlab.topologies.addresses import DCN_PREFIX, dcn_address
+from hbdlab.topologies.addresses import DCN_PREFIX, dotted, gpu_number
+from hbdlab.topologies.dcn.base import tor_name
 from hbdlab.topologies.nodes import gpu_name, node_name
 
 VF_DEVICE = "net1"
@@ -73,18 +78,29 @@ class Cards:
     """Calls for one node must not overlap."""
 
     def __init__(self, spec: RunSpec, nics: NicsSpec) -> None:
-        self._spec, self._nodes, self._tree = spec, nics.nodes, spec.cluster.tree
-        self._gpus = range(spec.cluster.ring.gpus_per_node)
+        self._spec, self._nodes, self._dcn = spec, nics.nodes, spec.cluster.dcn
+        self._gpus = range(spec.cluster.hbd.gpus_per_node)
         self._made: list[set[Macvlan]] = [set() for _ in nics.nodes]
         self._carried: dict[str, Counter[str]] = defaultdict(Counter)
         """By GPU and device: what was sent on VFs that are gone, less what was sent before the first step."""
 
     def address(self, node: int, gpu: int) -> str:
         """The VFs take the addresses after the standard network's, in the node's block of the DCN's one pool."""
-        return dcn_address(self._tree, node, len(self._gpus) + gpu)
+        return dotted(gpu_number(self._dcn, node, gpu) + len(self._gpus))
 
-    def tor(self, node: int) -> str:
-        return f"tor{self._tree.tor_of(node)}"
+    def tor(self, node: int, gpu: int) -> str:
+        return tor_name(self._dcn.attachment(node, gpu)[0])
+
+    def tors(self, node: int) -> list[str]:
+        return list(dict.fromkeys(self.tor(node, gpu) for gpu in self._gpus))
+
+    def _device(self, node: int, card: int, tor: str) -> str:
+        """The card's end of its veth to this ToR."""
+        rail = self.tors(node).index(tor)
+        return f"card{card}-rail{rail}" if rail else self._nodes[node].cards[card].name
+
+    def _devices(self, node: int, card: int) -> list[str]:
+        return [self._device(node, card, tor) for tor in self.tors(node)]
 
     def cable(self, topo: ClusterTopo) -> None:
         spec = self._spec
@@ -92,14 +108,16 @@ class Cards:
             topo.addSwitch(namespace_of(node), router=True)
             addresses = [self.address(node, gpu) for gpu in self._gpus]
             up, down = (partial(_shape_each, field, addresses, spec.hop_latency_s) for field in ("src", "dst"))
-            for index, card in enumerate(described.cards):
-                at_tor = End(
-                    self.tor(node), devices.device_to(port_name(node, index)), spec.dcn_bps, serves=node, shaper=down
-                )
-                topo.join(End(namespace_of(node), card.name, spec.dcn_bps, shaper=up), at_tor)
+            for card, tor in product(range(len(described.cards)), self.tors(node)):
+                at_tor = End(tor, devices.device_to(port_name(node, card)), spec.dcn_bps, serves=node, shaper=down)
+                topo.join(End(namespace_of(node), self._device(node, card, tor), spec.dcn_bps, shaper=up), at_tor)
 
     def switch_on(self, network: LabNetwork, node: int) -> None:
-        lines = [f"link set dev {card.name} mtu {card.mtu} up" for card in self._nodes[node].cards]
+        lines = [
+            f"link set dev {device} mtu {card.mtu} up"
+            for index, card in enumerate(self._nodes[node].cards)
+            for device in self._devices(node, index)
+        ]
         run_tool(namespace_of(node), ["ip"], lines)
         network.shape_at_full_rate(namespace_of(node))
         # The kernel's own resets belong to no socket, and would leave by the standard network. Without policy routing
@@ -128,7 +146,8 @@ class Cards:
         lines = [f"link set dev {self._name(node, vf)} group {_DOOMED}" for vf in gone if vf.gpu is None]
         lines += [f"link delete group {_DOOMED}"] if lines else []
         for index, card in enumerate(self._nodes[node].cards):
-            lines.append(f"link set dev {card.name} mtu {max([card.mtu, *(v.mtu for v in layout if v.card == index)])}")
+            mtu = max([card.mtu, *(vf.mtu for vf in layout if vf.card == index)])
+            lines += [f"link set dev {device} mtu {mtu}" for device in self._devices(node, index)]
         run_tool(namespace_of(node), ["ip"], lines + [self._add_line(node, vf) for vf in new])
         for vf in new:
             if vf.gpu is not None:
@@ -146,7 +165,8 @@ class Cards:
         place = self._name(node, vf) if vf.gpu is None else f"{VF_DEVICE} netns {gpu_name(node, vf.gpu)}"
         # One segment at a time, so that frames have the policy's MTU. In private mode no VF bypasses the card's shaper.
         settings = f"address {self._mac(node, vf)} mtu {vf.mtu} gso_max_segs 1 type macvlan mode private"
-        return f"link add link {self._nodes[node].cards[vf.card].name} name {place} {settings}"
+        parent = self._device(node, vf.card, self.tor(node, vf.gpu or 0))
+        return f"link add link {parent} name {place} {settings}"
 
     def _hand_over_lines(self, node: int, gpu: int, mtu: int) -> list[str]:
         # Only a socket that is bound to the VF takes this route. The Fat-Tree carries no frame above its own MTU.
@@ -154,21 +174,24 @@ class Cards:
         address = f"address add {self.address(node, gpu)}/32 dev {VF_DEVICE}"
         return [*up_lines(VF_DEVICE), address, f"route add {route}", f"route append {route} table {_VF_TABLE}"]
 
-    def route(self, node: int) -> None:
-        """Tell the ToR where the node's VFs are. It forgets whenever its port goes down."""
+    def route(self, node: int, tor: str) -> None:
+        """Tell a ToR where the node's VFs are. It forgets whenever its port goes down."""
         lines = []
         for vf in self._made[node]:
-            if vf.gpu is not None:
+            if vf.gpu is not None and self.tor(node, vf.gpu) == tor:
                 address, port = self.address(node, vf.gpu), devices.device_to(port_name(node, vf.card))
                 lines.append(f"neigh replace {address} lladdr {self._mac(node, vf)} dev {port} nud permanent")
                 lines.append(f"route replace {address} dev {port}")
         if lines:
-            run_tool(self.tor(node), ["ip"], lines)
+            run_tool(tor, ["ip"], lines)
 
     def sharers(self, node: int) -> dict[tuple[str, str], int]:
-        """How many GPUs each of the ToR's ports serves."""
-        held = Counter(vf.card for vf in self._made[node] if vf.gpu is not None)
-        return {(self.tor(node), devices.device_to(port_name(node, card))): count for card, count in held.items()}
+        """How many GPUs each of its ToRs' ports serves."""
+        return Counter(
+            (self.tor(node, vf.gpu), devices.device_to(port_name(node, vf.card)))
+            for vf in self._made[node]
+            if vf.gpu is not None
+        )
 
     def reset_counters(self) -> None:
         gpus = [gpu_name(node, gpu) for node in range(len(self._nodes)) for gpu in self._gpus]

@@ -1,4 +1,4 @@
-"""What a rollout did to the ring and to the job, measured from the faults injected and the groups that existed."""
+"""What a rollout did to the HBD and to the job, measured from the faults injected and the groups that existed."""
 
 from collections import Counter
 from typing import Any
@@ -9,17 +9,20 @@ from hbdlab.emulator.nics.spec import NicsSpec
 from hbdlab.emulator.nics.state import for_the_job
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.health import Health
 from hbdlab.topologies.nodes import node_name
 
 
 def longest_run(cluster: Cluster, down: frozenset[int]) -> list[int]:
-    """The most neighbours in a row among ``down``."""
+    """The most neighbours in a row among ``down``. Only the K-Hop Ring has any."""
+    if not isinstance(cluster.hbd, KHopRing):
+        return []
     longest: list[int] = []
     seen: set[int] = set()
     for node in sorted(down):
         if node not in seen:
-            seen.update(run := run_through(cluster.ring, node, down.__contains__))
+            seen.update(run := run_through(cluster.hbd, node, down.__contains__))
             longest = max(longest, run, key=len)
     return longest
 
@@ -35,7 +38,7 @@ def troubles(reconciler: Reconciler, spec: RunSpec, nics: NicsSpec) -> list[str]
     """What is left undone."""
     lines = []
     for node, state in enumerate(reconciler.nodes):
-        served = for_the_job(state.target.interfaces, nics.resources, spec.cluster.ring.gpus_per_node)
+        served = for_the_job(state.target.interfaces, nics.resources, spec.cluster.hbd.gpus_per_node)
         if state.wanted.error:
             rest = "it keeps the VFs that it had" if served else "it is out of the job"
             lines.append(f"{node_name(node)} failed to sync ({state.wanted.error}); {rest}")
@@ -71,7 +74,7 @@ class Impact:
             self._last_return = t + (step.seconds if step.action == "announce" else 0)
 
     def health_changed(self, t: float, health: Health) -> None:
-        down = health.without_ranks(self._spec.cluster.tree)
+        down = health.without_ranks(self._spec.cluster.dcn)
         for node in self._down.keys() - down:
             self._down_s[node] = self._down_s.get(node, 0.0) + t - self._down.pop(node)
         self._down |= dict.fromkeys(down - self._down.keys(), t)
@@ -91,7 +94,7 @@ class Impact:
         longest = max(shortages, default=0.0)
         nodes = [self._row(t, reconciler, node) for node in range(len(reconciler.nodes))]
         notes = list(self._nics.notes)
-        if len(self._longest_run) >= (k := self._spec.cluster.ring.k):
+        if self._longest_run and len(self._longest_run) >= (k := self._spec.cluster.ring.k):
             together = ", ".join(map(node_name, self._longest_run[:12]))
             notes.append(f"The ring was split: no K={k} fibre reaches past {together}, which were down together.")
         if job_ended is not None and job_ended < self._last_drain:

@@ -56,8 +56,9 @@ class PacketRollout(Rollout[Lab[LabHbd]]):
     async def prepare(self, health: Health) -> None:
         revived = self.platform.injector.health.dead_switches - health.dead_switches
         for node in self._nodes:
-            if self._cards.tor(node) in revived and node not in health.dead:
-                await self._with_tools(partial(self._cards.route, node))
+            for tor in self._cards.tors(node):
+                if tor in revived and node not in health.dead:
+                    await self._with_tools(partial(self._cards.route, node, tor))
 
     def _figures(self) -> dict[str, Any]:
         self._tools.shutdown(cancel_futures=True)
@@ -89,9 +90,10 @@ class PacketRollout(Rollout[Lab[LabHbd]]):
     def _make(self, node: int, layout: set[Macvlan]) -> None:
         self._cards.make(node, layout)
         self.platform.network.sharers.update(self._cards.sharers(node))
-        try:
-            self._cards.route(node)
-        except MachineError:
-            health = self.platform.injector.health  # a port that is down takes no route, and gets one at its repair
-            if node not in health.dead and self._cards.tor(node) not in health.dead_switches:
-                raise
+        for tor in self._cards.tors(node):
+            try:
+                self._cards.route(node, tor)
+            except MachineError:
+                health = self.platform.injector.health  # a port that is down takes no route, and gets one at its repair
+                if node not in health.dead and tor not in health.dead_switches:
+                    raise

@@ -5,6 +5,7 @@ from operator import itemgetter
 from typing import Any
 
 from hbdlab.controllers.arcs.capacity import capacity
+from hbdlab.controllers.placement.spares import unusable_nodes
 from hbdlab.core.errors import InputError
 from hbdlab.emulator.nics.dry_run import DryRun
 from hbdlab.emulator.nics.impact import longest_run, status_of, troubles
@@ -14,6 +15,8 @@ from hbdlab.emulator.nics.spec import NicsSpec
 from hbdlab.emulator.nics.state import Interface
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.hbd.pooled import PooledHbd
 from hbdlab.topologies.health import Health
 from hbdlab.topologies.nodes import gpu_name, node_name
 
@@ -37,15 +40,23 @@ def plan(spec: RunSpec, nics: NicsSpec) -> Record:
 
 def check_start(spec: RunSpec, nics: NicsSpec) -> None:
     """Refuse a run whose first policies leave the job no group."""
-    ring = spec.cluster.ring
     reconciler = Reconciler(nics, spec.cluster, lambda line: None)
     reconciler.settle()
     out = frozenset(node for node, state in enumerate(reconciler.nodes) if not state.available)
-    if out and not capacity(ring, spec.job.demand.tp // ring.gpus_per_node, Damage(out)):
+    if out and not _groups_that_fit(spec, Health(drained=out).damage(spec.cluster)):
         raise InputError(
-            f"no TP group fits on the {ring.nodes - len(out)} node(s) that get VFs. "
+            f"no TP group fits on the {len(nics.nodes) - len(out)} node(s) that get VFs. "
             f"{troubles(reconciler, spec, nics)[0]}. See hbdlab nics plan"
         )
+
+
+def _groups_that_fit(spec: RunSpec, damage: Damage) -> int:
+    hbd = spec.cluster.hbd
+    size = spec.job.demand.tp // hbd.gpus_per_node
+    if isinstance(hbd, PooledHbd):
+        unusable = unusable_nodes(hbd, size, damage)
+        return sum(len(set(pool) - unusable) // size for pool in hbd.pools(size))
+    return capacity(spec.cluster.ring, size, damage)
 
 
 def _visits(dry_run: DryRun) -> list[Record]:
@@ -70,8 +81,11 @@ def _visits(dry_run: DryRun) -> list[Record]:
 
 def _outlook(spec: RunSpec, dry_run: DryRun) -> Record:
     """The worst moments. A group is lost when it no longer fits, however the controller moves the others."""
-    cluster, size = spec.cluster, spec.job.demand.tp // spec.cluster.ring.gpus_per_node
-    health, damage, most_down, fewest, fewest_at = Health(), Damage(), 0, spec.job.demand.groups, None
+    cluster, wanted = spec.cluster, spec.job.demand.groups
+    health, most_down = Health(), 0
+    damage = health.damage(cluster)
+    fewest = min(wanted, _groups_that_fit(spec, damage))  # a rival may waste nodes with nothing down
+    fewest_at = 0.0 if fewest < wanted else None
     run: list[int] = []
     for at_s, faults in groupby(dry_run.faults, lambda fault: fault.at_s):
         for fault in faults:
@@ -79,15 +93,15 @@ def _outlook(spec: RunSpec, dry_run: DryRun) -> Record:
         before, damage = damage, health.damage(cluster)
         if damage.nodes <= before.nodes and damage.fibres <= before.fibres:
             continue
-        down = health.without_ranks(cluster.tree)
+        down = health.without_ranks(cluster.dcn)
         most_down, run = max(most_down, len(down)), max(run, longest_run(cluster, down), key=len)
-        if (fit := capacity(cluster.ring, size, damage)) < fewest:
+        if (fit := _groups_that_fit(spec, damage)) < fewest:
             fewest, fewest_at = fit, at_s
     return {
-        "k": cluster.ring.k,
+        "k": cluster.hbd.k if isinstance(cluster.hbd, KHopRing) else None,
         "most_nodes_down": most_down,
         "neighbours_down": list(map(node_name, run)),
-        "groups": spec.job.demand.groups,
+        "groups": wanted,
         "fewest_groups": fewest,
         "fewest_groups_at_s": fewest_at,
     }

@@ -80,7 +80,9 @@ def run_through(ring: KHopRing, node: int, is_down: Callable[[int], bool]) -> li
 class Reconciler:
     def __init__(self, spec: NicsSpec, cluster: Cluster, tell: Callable[[str], None]) -> None:
         """The nodes begin bare. ``tell`` gets a line for the timeline at each turn of events."""
-        self._spec, self._ring, self._tree, self._tell = spec, cluster.ring, cluster.tree, tell
+        self._spec, self._hbd, self._dcn, self._tell = spec, cluster.hbd, cluster.dcn, tell
+        self._ring = cluster.hbd if isinstance(cluster.hbd, KHopRing) else None
+        """Only a ring is split by neighbours that are down together."""
         self.nodes = [NodeState(Booted.as_delivered(node)) for node in spec.nodes]
         self.touched: set[int] = set()
         """The nodes that may have changed since the driver last emptied this."""
@@ -99,7 +101,7 @@ class Reconciler:
         for node, state in enumerate(self.nodes):
             state.booted, state.configured = state.booted.for_state(state.target), state.target.interfaces
             state.announced, state.handed = resources(state.configured), self._for_the_job(node)
-        self.touched.update(range(self._ring.nodes))
+        self.touched.update(range(self._hbd.nodes))
 
     def apply(self, revision: Revision) -> None:
         self._limits, self._waiting = revision.limits, {}
@@ -116,7 +118,7 @@ class Reconciler:
         """
         self._outside = self._outside.after(fault)
         if fault.switches or fault.uplink:
-            self._stranded = self._outside.stranded(self._tree)
+            self._stranded = self._outside.stranded(self._dcn)
         for state in (self.nodes[node] for node in fault.nodes):
             if fault.kind == "drain":
                 state.handed = ()
@@ -126,7 +128,7 @@ class Reconciler:
                 self._release(state)
         self._stale.update(fault.nodes)
         if fault.kind in ("repair", "undrain"):
-            return replace(fault, nodes=()) if fault.switches else None
+            return replace(fault, nodes=()) if fault.switches or fault.domains else None
         return fault
 
     def finish(self, step: NodeStep) -> None:
@@ -224,7 +226,7 @@ class Reconciler:
 
     def _has_space(self, node: int) -> bool:
         """Two neighbours never go together even at K=3, where a node between two such pairs could pass nothing on."""
-        if not self.nodes[node].available or node in self._stranded:
+        if not self._ring or not self.nodes[node].available or node in self._stranded:
             return True
         run = self._down_with(node)
         return len(run) < max(2, self._ring.k) and not any(self.nodes[other].slot for other in run)
@@ -235,7 +237,7 @@ class Reconciler:
             rejoining = state.step is not None and state.step.action == "rejoin"
             return rejoining or not state.available or other in self._stranded
 
-        return run_through(self._ring, node, is_down)
+        return run_through(self._ring, node, is_down) if self._ring else [node]
 
     def _begin(self, step: NodeStep) -> NodeStep:
         state, name = self.nodes[step.node], node_name(step.node)
@@ -261,4 +263,4 @@ class Reconciler:
     def _for_the_job(self, node: int) -> tuple[Vf, ...]:
         if node in self._outside.drained:
             return ()
-        return for_the_job(self.nodes[node].configured, self._spec.resources, self._ring.gpus_per_node)
+        return for_the_job(self.nodes[node].configured, self._spec.resources, self._hbd.gpus_per_node)

@@ -29,7 +29,12 @@ def make_plans(scenario: Scenario | None, options: Options) -> list[SearchPlan]:
     scenarios = [scenario] if scenario else [load_scenario(ring | {"seed": options.seed}) for ring in RINGS]
     plans = []
     for each in scenarios:
-        ring = each.hardware().ring
+        ring = each.hardware().hbd
+        if not isinstance(ring, KHopRing):
+            raise InputError(
+                f"cluster.fabric: {each.cluster.fabric} has no circuits, so there is no controller to check; "
+                "add --set cluster.fabric=khop"
+            )
         _check_size(ring, options)
         rng = Random(f"{options.seed} {ring.nodes} {ring.k}")
         if options.level == "basic":

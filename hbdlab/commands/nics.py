@@ -18,6 +18,7 @@ command = typer.Typer(help="Declarative RDMA interfaces: SR-IOV policies on the 
 @command.command("plan")
 def plan_command(scenario: ScenarioArgument, settings: SetOption = None, as_json: JsonOption = False) -> None:
     """Show each node's resulting state, what would drain or reboot, and in what order. Needs no root."""
+    from hbdlab.emulator.fabric_limits import check_fabric
     from hbdlab.emulator.nics.plan import plan
     from hbdlab.experiments.scenario import load_scenario, to_spec
     from hbdlab.experiments.scenario.section import at_key
@@ -26,6 +27,7 @@ def plan_command(scenario: ScenarioArgument, settings: SetOption = None, as_json
     if loaded.nics is None:
         raise InputError(f"nics: {scenario} has no such section; add one like that of the example rolling-nics")
     spec = to_spec(loaded.model_copy(update={"nics": None, "data": None}), 1)
+    check_fabric(spec.cluster.hbd, loaded.job.tp, spec.controller)
     with at_key("nics"):
         planned = plan(spec, loaded.nics.on_cluster(spec))
     if as_json:
@@ -78,7 +80,9 @@ def _verdict(planned: Record) -> Iterator[str]:
     shown = "; ".join(" ".join(together[:16]) + " ..." * (len(together) > 16) for together in order[:16])
     yield f"Order of drains: {shown}{'; ...' * (len(order) > 16)}" if order else "No node drains while the job runs."
     run, k = outlook["neighbours_down"], outlook["k"]
-    if len(run) >= k:
+    if k is None:
+        yield f"At most {outlook['most_nodes_down']} node(s) are down together."
+    elif len(run) >= k:
         yield f"The ring splits: no K={k} fibre reaches past {', '.join(run[:12])}, which are down together."
     elif run:
         yield f"At most {outlook['most_nodes_down']} node(s) are down together, and never K={k} neighbours."

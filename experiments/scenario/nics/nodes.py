@@ -12,7 +12,7 @@ from hbdlab.core.errors import InputError
 from hbdlab.emulator.nics.hardware import CAPABLE, INTEL, MELLANOX, Card, Node
 from hbdlab.experiments.scenario.nics.words import Labels, LinkType, PciAddress, PciId, Text, check_model
 from hbdlab.experiments.scenario.section import KeyedError, Section, Whole, at_key
-from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.hbd.base import Hbd
 from hbdlab.topologies.nodes import node_name
 
 _USUAL = {MELLANOX: ("101d", 8, 9978), INTEL: ("1592", 128, 9702)}
@@ -101,23 +101,23 @@ class NodeEntry(Section):
         return tuple(entry.card(index) for index, entry in enumerate(self.cards or ()))
 
 
-def nodes_named(ring: KHopRing, names: str) -> list[int]:
+def nodes_named(hbd: Hbd, names: str) -> list[int]:
     """``all``, or such as ``n0-n3, n7``."""
     if names.strip().lower() == "all":
-        return list(range(ring.nodes))
+        return list(range(hbd.nodes))
     nodes: list[int] = []
     for word in re.split(r"[,\s]+", re.sub(r"\s*[-\N{EN DASH}]\s*n?", "-n", names.lower()).strip(", ")):
         first, _, last = word.partition("-")
-        if not (run := range(ring.node(first), ring.node(last or first) + 1)):
+        if not (run := range(hbd.node(first), hbd.node(last or first) + 1)):
             raise InputError(f"{word} runs backwards; write {last}-{first}")
         nodes += run
     return nodes
 
 
-def describe(ring: KHopRing, entries: Mapping[str, NodeEntry], eviction_s: float) -> tuple[Node, ...]:
+def describe(hbd: Hbd, entries: Mapping[str, NodeEntry], eviction_s: float) -> tuple[Node, ...]:
     """Later entries add their labels to those of earlier ones, and replace the rest."""
-    labels: list[dict[str, str]] = [{} for _ in range(ring.nodes)]
-    settings: list[dict[str, Any]] = [{"cards": (), "eviction_s": eviction_s} for _ in range(ring.nodes)]
+    labels: list[dict[str, str]] = [{} for _ in range(hbd.nodes)]
+    settings: list[dict[str, Any]] = [{"cards": (), "eviction_s": eviction_s} for _ in range(hbd.nodes)]
     for names, entry in entries.items():
         given = {
             "cards": None if entry.cards is None else entry.hardware(),
@@ -125,7 +125,7 @@ def describe(ring: KHopRing, entries: Mapping[str, NodeEntry], eviction_s: float
             "eviction_s": math.inf if entry.eviction == "hangs" else entry.eviction,
         }
         with at_key(names):
-            for node in nodes_named(ring, names):
+            for node in nodes_named(hbd, names):
                 labels[node] |= entry.labels
                 settings[node] |= {key: value for key, value in given.items() if value is not None}
     return tuple(Node(_usual_labels(n, bool(own["cards"])) | labels[n], **own) for n, own in enumerate(settings))

@@ -87,11 +87,11 @@ class NicsSection(Section):
 
     def on_cluster(self, spec: RunSpec) -> NicsSpec:
         """Whether or not the job could start."""
-        ring, times = spec.cluster.ring, self.timing
-        if ring.nodes > MAX_NODES:
-            raise InputError(f"{ring.nodes:,} nodes are above this section's limit of {MAX_NODES:,}; use fewer")
+        hbd, times = spec.cluster.hbd, self.timing
+        if hbd.nodes > MAX_NODES:
+            raise InputError(f"{hbd.nodes:,} nodes are above this section's limit of {MAX_NODES:,}; use fewer")
         with at_key("nodes"):
-            nodes = describe(ring, self.nodes, times.eviction)
+            nodes = describe(hbd, self.nodes, times.eviction)
         with at_key("order"):
             order = self._nodes_in_order(spec)
         with at_key("policies"):
@@ -112,14 +112,14 @@ class NicsSection(Section):
         return NicsSpec(nodes, initial, tuple(changes), order, self.order == "spread", asked, durations, _unread(every))
 
     def _nodes_in_order(self, spec: RunSpec) -> tuple[int, ...]:
-        nodes = list(range(spec.cluster.ring.nodes))
+        nodes = list(range(spec.cluster.hbd.nodes))
         if self.order == "random":
             random.Random(spec.job.demand.seed).shuffle(nodes)
         if self.order in _ORDERS:
             return tuple(nodes)
         if not any(map(str.isdigit, self.order)):
             raise InputError(f"{self.order[:40]!r} is not an order; {suggest(self.order, _ORDERS)} (or list the nodes)")
-        listed = nodes_named(spec.cluster.ring, self.order)
+        listed = nodes_named(spec.cluster.hbd, self.order)
         if twice := [node for node, times in Counter(listed).items() if times > 1]:
             raise InputError(f"{node_name(twice[0])} is listed twice; keep one")
         return tuple(dict.fromkeys(listed + nodes))

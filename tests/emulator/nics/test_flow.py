@@ -42,3 +42,22 @@ def test_a_job_that_loses_all_its_vfs_fails_and_keeps_its_figures(write):
 def test_a_run_whose_first_policies_serve_no_gpu_is_refused(write):
     with pytest.raises(InputError, match=r"nics.policies: no TP group fits on the 0 node.*RDMA resource"):
         run(write.scenario(write.policy(isRdma=False)), engine="flow")
+
+
+@pytest.mark.parametrize(
+    ("setting", "fewest"),
+    [("fabric=fat-tree", 3), ("fabric=nvl-72", 3), ("fabric=sip-ring", 2), ("fabric=dojo", 2), ("dcn=rail", 3)],
+)
+def test_the_example_rolls_through_any_fabric_as_its_plan_foresees(cli, setting, fewest):
+    """On a rival n0, n1, n5 and n6 drain together, which spoils three of five fixed pairs."""
+    events = []
+    nics = run("rolling-nics", engine="flow", settings=[f"cluster.{setting}"], watch=events.append)["nics"]
+    assert min(event["groups"] for event in events if event["event"] == "steps") == fewest
+    assert [node["drains"] for node in nics["nodes"]] == [1] * 9 + [0]
+    planned = json.loads(cli("nics", "plan", "rolling-nics", "--set", f"cluster.{setting}", "--json").stdout)
+    assert planned["outlook"]["fewest_groups"] == fewest
+
+
+def test_a_domains_switch_comes_back_during_a_rollout():
+    settings = ["cluster.fabric=nvl-72", "faults=[{at: 0.1, fail: hbd0}, {at: 0.5, repair: hbd0}]"]
+    assert run("rolling-nics", engine="flow", settings=settings)["steps_done"] == 10

@@ -79,3 +79,18 @@ def test_a_node_without_vfs_stays_out_and_a_slow_tor_slows_the_vfs(write):
     assert result["initial_groups"] == [["n1"], ["n2"]]
     assert [gpu["kind"] for gpu in result["nics"]["gpus"]] == [None] * 4 + ["macvlan"] * 8
     assert result["dp"]["busbw_bps"] < 0.3 * result["dp"]["ideal_bps"]
+
+
+def test_on_rails_each_vf_reaches_its_own_rails_tor_and_carries_spanning_tp(write):
+    """Two nodes share a ToR in each rail. Every hop of TP's ring changes rail, and so crosses two uplinks."""
+    job = {"tp": 8, "steps": 2, "tp_bytes": "64KiB"}
+    scenario = write.scenario(write.policy(mtu=9000), size=2, job=job) | {"slowdown": 32000}
+    events = []
+    result = run(scenario, settings=["cluster.dcn=rail", "cluster.fabric=fat-tree"], watch=events.append)
+    nics, payload = result["nics"], 2 * 8 * 1.75 * 64 * 1024
+    assert [gpu["address"] for gpu in nics["gpus"][:4]] == ["10.0.0.5", "10.1.0.6", "10.2.0.7", "10.3.0.8"]
+    assert 1 < nics["vf_bytes"] / payload < 1.1
+    assert nics["standard_bytes"] < payload / 100
+    loads = [event for event in events if event["event"] == "links"][-1]["bytes"]
+    assert sum(up for up, _ in loads.values()) == pytest.approx(nics["vf_bytes"], rel=0.02)
+    assert result["tp"]["bytes"] == pytest.approx(nics["vf_bytes"], rel=0.02)

@@ -123,3 +123,8 @@ def test_it(hbdlab_check, name):
     output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     assert "1 failed, 1 passed" in output
     assert "closed-rings: bundle 1 of n0 is dark" in output
+
+
+def test_a_rival_has_no_controller_to_check(cli):
+    refusal = cli("check", "builtin", "--scenario", "failover", "--set", "cluster.fabric=nvl-36", status=2).stderr
+    assert "cluster.fabric: nvl-36 has no circuits" in refusal

@@ -25,3 +25,11 @@ def test_the_plan_as_json_needs_neither_mininet_nor_the_lab():
 
 def test_a_scenario_without_the_section_has_no_plan(cli):
     assert "rolling-nics" in cli("nics", "plan", "failover", status=2).stderr
+
+
+def test_the_plan_counts_what_a_rival_wastes_from_the_start(cli):
+    """Domains of nine nodes and of one hold four pairs."""
+    settings = ["cluster.fabric=nvl-36", "job.groups=5", "nics.changes=[]"]
+    done = cli("nics", "plan", "rolling-nics", *(word for setting in settings for word in ("--set", setting)))
+    assert "At 0 s only 4 of the job's 5 TP group(s) fit" in done.stdout
+    assert "K=" not in done.stdout
