@@ -26,11 +26,6 @@ def stages(kind: CollectiveKind, ranks: int) -> int:
     return (2 if kind == "all-reduce" else 1) * (ranks - 1)
 
 
-def sending_s(kind: CollectiveKind, ranks: int, size: float, hbd_bps: float) -> float:
-    """The time that a TP collective's bytes need, when a GPU's two ports together have ``hbd_bps``."""
-    return 8 * port_bytes(kind, ranks, size) / (hbd_bps / 2)
-
-
 class CollectiveCost(NamedTuple):
     """What a collective asks of the network."""
 
