@@ -63,6 +63,8 @@ class PacketLoading(Loading[Lab[LabHbd]]):
         spec, data, fail = self._spec, self._data, lab.scheduler.fail
         hosts.configure_hosts(lab.network, spec, data)
         lab.counters.leave_out(map(server_name, range(data.servers)), partial(hosts.storage_share, data))
+        readers = [gpu_name(node, 0) for node in range(spec.cluster.hbd.nodes)]
+        lab.leftovers.also_in_use.update((reader, devices.DCN_DEVICE) for reader in readers)
         lost = ExperimentError("a storage server could not start; check that the machine has memory to spare")
         self._channel = Channel(self._supervisor, self._switched.put_nowait, partial(fail, lost))
         for server in range(data.servers):

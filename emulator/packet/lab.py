@@ -11,6 +11,7 @@ from hbdlab.emulator.job.groups import JobGroups
 from hbdlab.emulator.packet.hbd import LabHbd
 from hbdlab.emulator.packet.injector import LabInjector
 from hbdlab.emulator.packet.journal import Journal
+from hbdlab.emulator.packet.leftovers import Leftovers
 from hbdlab.emulator.packet.network.capture import Capture
 from hbdlab.emulator.packet.network.counters import Counters
 from hbdlab.emulator.packet.network.links import LabNetwork
@@ -56,6 +57,8 @@ class Lab(Generic[_Hbd]):
         self.network = LabNetwork(spec, topo)
         self.hbd.bring_up()
         self.network.configure()
+        self.leftovers = Leftovers(self.network)
+        self.ranks.after_aborts = self.leftovers.discard
         self.counters = Counters(spec.cluster)
         if tp_crosses_the_dcn(spec):
             self.counters.tell_tp_from_dp()

@@ -1,11 +1,15 @@
 """The built network: its addresses, routes and rates, kept in step with the health of the hardware."""
 
+import socket
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from dataclasses import replace
 
 from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.network.devices import DcnEndpoints, Endpoint
 from hbdlab.emulator.packet.network.fast_mininet import LabNet
+from hbdlab.emulator.packet.network.netlink import Netlink, renewed_queues
 from hbdlab.emulator.packet.network.shaping import frames_at_once, shape
 from hbdlab.emulator.packet.network.topo import ClusterTopo, End
 from hbdlab.emulator.packet.network.tp_ports import tp_load
@@ -89,6 +93,15 @@ class LabNetwork:
         """How long the busiest link needs for these bytes, by (sender, device), at its present rate."""
         rates = {(end.node, end.device): rate for end, rate in list(self._rates.items())}
         return max(8 * sent.get(key, 0) / rate / self.sharers.get(key, 1) for key, rate in rates.items())
+
+    def empty_queues(self, ends: Iterable[End]) -> None:
+        """Drop all that waits to be sent at these ends."""
+        by_name = defaultdict(list)
+        for end in ends:
+            by_name[end.node].append(end.device)
+        for name, its_devices in by_name.items():
+            with inside(name), closing(Netlink()) as kernel:
+                kernel.send(renewed_queues(set(map(socket.if_nametoindex, its_devices))))
 
     def shape_at_full_rate(self, name: str) -> None:
         self._shape(name, {end: end.rate_bps for end in self.ends(name) if end.rate_bps})

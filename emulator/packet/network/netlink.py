@@ -3,12 +3,18 @@
 import os
 import socket
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 _HEADER = struct.Struct("IHHII")
 _LINK = struct.Struct("BxHiII")
+_QDISC = struct.Struct("BxxxiIII")
 _NLMSG_ERROR, _NLMSG_DONE = 2, 3
 _RTM_NEWLINK, _RTM_GETLINK, _RTM_SETLINK, _RTM_NEWTFILTER = 16, 18, 19, 44
+_RTM_NEWQDISC, _RTM_DELQDISC, _RTM_GETQDISC = 36, 37, 38
+_TCA_KIND, _TCA_OPTIONS, _TCA_STATS = 1, 2, 3
+_BACKLOG = struct.Struct("32xI")
+"""In ``struct tc_stats``."""
+_HOLDS_PACKETS = (b"pfifo_fast\0", b"pfifo\0", b"netem\0")
 _REQUEST, _REPLACE, _EXCLUSIVE, _CREATE, _DUMP = 0x1, 0x100, 0x200, 0x400, 0x300
 _IFF_UP, _IFF_LOWER_UP = 0x1, 0x10000
 _RTMGRP_LINK = 1
@@ -60,7 +66,7 @@ def redirect(index: int, to: int | None) -> bytes:
 
 def _filter(action: bytes) -> bytes:
     every_protocol = socket.htons(0x0003)
-    where = struct.pack("BxxxiIII", 0, 0, 0x80000800, 0xFFFF0000, 1 << 16 | every_protocol)
+    where = _QDISC.pack(0, 0, 0x80000800, 0xFFFF0000, 1 << 16 | every_protocol)
     match_all = _attribute(5, struct.pack("BxB13x", 1, 1), bytes(16))  # TCA_U32_SEL: terminal, one empty key
     options = _attribute(1, b"u32\0"), _attribute(2, match_all, action)
     return _message(_RTM_NEWTFILTER, _CREATE | _REPLACE, where, *options)
@@ -80,6 +86,43 @@ def _messages(datagram: bytes) -> Iterator[tuple[int, int]]:
         length, kind, *_ = _HEADER.unpack_from(datagram, offset)
         yield kind, offset + _HEADER.size
         offset += (length + 3) & ~3
+
+
+def _attributes(datagram: bytes, start: int, stop: int) -> dict[int, bytes]:
+    found = {}
+    while start < stop:
+        length, kind = struct.unpack_from("HH", datagram, start)
+        found[kind] = datagram[start + 4 : start + length]
+        start += (length + 3) & ~3
+    return found
+
+
+def _dump(kind: int, request: bytes) -> Iterator[tuple[bytes, int]]:
+    """The kernel's list of something in this thread's namespace: each entry's datagram, and its payload's offset."""
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as dump:
+        dump.send(_message(kind, _DUMP, request))
+        while True:
+            datagram = dump.recv(1 << 16)
+            for answer, offset in _messages(datagram):
+                if answer in (_NLMSG_DONE, _NLMSG_ERROR):
+                    return
+                yield datagram, offset
+
+
+def renewed_queues(indexes: Container[int]) -> list[bytes]:
+    """What empties the queues under these interfaces' shapers: each that holds a packet is deleted and made again."""
+    messages = []
+    for datagram, offset in _dump(_RTM_GETQDISC, _QDISC.pack(0, 0, 0, 0, 0)):
+        _, index, handle, parent, _ = _QDISC.unpack_from(datagram, offset)
+        start = offset - _HEADER.size
+        described = _attributes(datagram, offset + _QDISC.size, start + _HEADER.unpack_from(datagram, start)[0])
+        kind = described[_TCA_KIND]
+        if index in indexes and kind in _HOLDS_PACKETS and _BACKLOG.unpack_from(described[_TCA_STATS])[0]:
+            where = _QDISC.pack(0, index, handle, parent, 0)
+            options = b"" if kind == b"pfifo_fast\0" else _attribute(_TCA_OPTIONS, described[_TCA_OPTIONS])
+            messages.append(_message(_RTM_DELQDISC, 0, where))
+            messages.append(_message(_RTM_NEWQDISC, _CREATE | _REPLACE, where, _attribute(_TCA_KIND, kind), options))
+    return messages
 
 
 class Netlink:
@@ -119,28 +162,19 @@ class CarrierWatch:
         overflowed = False
         while True:
             try:
-                _note_carrier(self.socket.recv(1 << 15), carrier)
+                datagram = self.socket.recv(1 << 15)
+                reports = [offset for kind, offset in _messages(datagram) if kind == _RTM_NEWLINK]
+                carrier.update(_carrier(datagram, offset) for offset in reports)
             except BlockingIOError:
                 return _every_carrier() if overflowed else carrier
             except OSError:  # ENOBUFS: reports were lost
                 overflowed = True
 
 
-def _note_carrier(datagram: bytes, carrier: dict[int, bool]) -> bool:
-    """Returns False at the end of a dump."""
-    for kind, offset in _messages(datagram):
-        if kind in (_NLMSG_DONE, _NLMSG_ERROR):
-            return False
-        if kind == _RTM_NEWLINK:
-            _, _, index, flags, _ = _LINK.unpack_from(datagram, offset)
-            carrier[index] = bool(flags & _IFF_LOWER_UP)
-    return True
+def _carrier(datagram: bytes, offset: int) -> tuple[int, bool]:
+    _, _, index, flags, _ = _LINK.unpack_from(datagram, offset)
+    return index, bool(flags & _IFF_LOWER_UP)
 
 
 def _every_carrier() -> dict[int, bool]:
-    carrier: dict[int, bool] = {}
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as dump:
-        dump.send(_message(_RTM_GETLINK, _DUMP, _LINK.pack(0, 0, 0, 0, 0)))
-        while _note_carrier(dump.recv(1 << 16), carrier):
-            pass
-    return carrier
+    return dict(_carrier(*entry) for entry in _dump(_RTM_GETLINK, _LINK.pack(0, 0, 0, 0, 0)))

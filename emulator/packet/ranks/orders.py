@@ -37,6 +37,8 @@ class Order(NamedTuple):
 
 
 class Abort(NamedTuple):
+    """Give the collective up, and close this role's connections. The answer is ``stopped``."""
+
     role: Role
 
 
@@ -44,7 +46,7 @@ class RankReport(NamedTuple):
     serial: int
     role: Role
     state: str
-    """``connected``, ``done``, or why the collective broke."""
+    """``connected``, ``done``, ``stopped``, or why the collective broke."""
     began: float = 0.0
     ended: float = 0.0
     wrong: int = 0

@@ -5,8 +5,8 @@ import gc
 import os
 import signal
 import socket
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -56,10 +56,14 @@ class RingRun:
     role: Role
     waiting: set[Gpu]
     changed: Callable[[], object]
-    members: tuple[Gpu, ...] = ()
+    lanes: RingLanes
     reports: list[RankReport] = field(default_factory=list)
     connected: list[float] = field(default_factory=list)
     failure: str = ""
+
+    @property
+    def members(self) -> Collection[Gpu]:
+        return self.lanes.keys()
 
     @property
     def done(self) -> bool:
@@ -100,6 +104,12 @@ class Ranks:
         self._serials = count(1)
         self.room_bytes = 0
         """The memory that a rank pages in after its first collective."""
+        self.after_aborts: Callable[[Collection[RingRun], Collection[RingRun]], None] = lambda aborted, under_way: None
+        """Called when the aborted runs' ranks have all stopped. No run starts between an abort and this."""
+        self._aborted: list[RingRun] = []
+        self._stopping: Counter[Gpu] = Counter()
+        """The aborts that each rank has yet to answer."""
+        self._unsent: dict[RingRun, list[tuple[Gpu, Order]]] = {}
 
     async def start(self, gpus: Iterable[Gpu]) -> None:
         """Returns when each of these GPUs has a rank that is ready."""
@@ -123,21 +133,44 @@ class Ranks:
             self._killed[gpu] = self._pids.pop(gpu).result()
             with suppress(ProcessLookupError):
                 os.kill(self._killed[gpu], signal.SIGKILL)
+            del self._stopping[gpu]
+        self._send_orders()
 
     def run(self, ring: RingLanes, collective: Collective, epoch: int, changed: Callable[[], object]) -> RingRun:
         """Start a collective. ``changed`` is called when it has connected, ended or failed."""
         role, kind, size = collective.role, collective.kind, collective.size_bytes
-        run = RingRun(next(self._serials), role, set(ring), changed, tuple(ring))
+        run = RingRun(next(self._serials), role, set(ring), changed, ring)
+        orders = self._unsent[run] = []
         for gpu, lanes in ring.items():
             self._runs[gpu][role] = run
-            self._channels[gpu].send(Order(run.serial, role, epoch, kind, size, len(ring), lanes, self.room_bytes))
+            orders.append((gpu, Order(run.serial, role, epoch, kind, size, len(ring), lanes, self.room_bytes)))
+        self._send_orders()
         return run
 
     def abort(self, run: RingRun) -> None:
-        for gpu in run.waiting:
-            if self._runs[gpu].get(run.role) is run:
-                del self._runs[gpu][run.role]
-                self._channels[gpu].send(Abort(run.role))
+        if run.done:
+            return
+        self._unsent.pop(run, None)
+        if at_it := [gpu for gpu in run.members if self._runs[gpu].get(run.role) is run]:
+            self._aborted.append(run)
+        for gpu in at_it:
+            del self._runs[gpu][run.role]
+            self._stopping[gpu] += 1
+            self._channels[gpu].send(Abort(run.role))
+
+    def _send_orders(self) -> None:
+        """Unless some ranks have yet to stop."""
+        if self._stopping:
+            return
+        if self._aborted:
+            started = {run for runs in self._runs.values() for run in runs.values()} - self._unsent.keys()
+            self.after_aborts(self._aborted, [run for run in started if not run.done])
+            self._aborted = []
+        unsent, self._unsent = self._unsent, {}
+        for orders in unsent.values():
+            for gpu, order in orders:
+                if gpu in self._channels:  # or it was killed meanwhile
+                    self._channels[gpu].send(order)
 
     def _receive(self, gpu: Gpu, message: Any) -> None:
         if isinstance(message, int):
@@ -145,7 +178,12 @@ class Ranks:
             return
         report = RankReport(*message)
         run = self._runs[gpu].get(report.role)
-        if run and run.serial == report.serial:
+        if report.state == "stopped":
+            self._stopping[gpu] -= 1
+            if not self._stopping[gpu]:
+                del self._stopping[gpu]
+            self._send_orders()
+        elif run and run.serial == report.serial:
             run.take(gpu, report)
 
     def _lost(self, gpu: Gpu) -> None:

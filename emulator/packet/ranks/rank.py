@@ -76,7 +76,10 @@ class Rank:
         if order.role in self._running:
             self._running.pop(order.role).close()
             self._hang_up(order.role)
-        if isinstance(order, Order):
+        if isinstance(order, Abort):
+            self._hang_up(order.role)  # a rank that has done its part may still have data in its sockets
+            self._control.send(pickle.dumps(tuple(RankReport(0, order.role, "stopped"))))
+        else:
             self._running[order.role] = running = self._run(order)
             if next(running, "ended"):
                 del self._running[order.role]
