@@ -1,9 +1,10 @@
 """The flow engine: a job in simulated time, with max-min fair flows in place of packets.
 
-Time moves from one happening to the next (``clock``). A TP collective has its fibres to itself, so its time follows
-from a formula (``tp``). DP's flows share the DCN (``dp``, ``dcn``), and a fluid network plays them out (``network``,
-``sharing``). Faults strike (``injector``), a planner chooses the groups again (``planners``), and those exist after the
-detection and switching times (``regrouping``).
+Time moves from one happening to the next (``clock``). A TP collective in the HBD has its links to itself, so its time
+follows from a formula (``tp``). DP's flows share the DCN (``dp``, ``dcn``), as do those of TP groups that span it
+(``spanning_tp``, ``tp_paths``), and a fluid network plays them out (``network``, ``sharing``). Faults strike
+(``injector``), a planner chooses the groups again (``planners``), and those exist after the detection and switching
+times (``regrouping``).
 
 Two shortcuts make a data centre cheap: identical steps are simulated once, and so are identical groups. No data moves,
 so no sum is checked. Start reading at ``simulation.py``.

@@ -5,5 +5,6 @@ collective takes. ``khop.KHopRing`` is InfiniteHBD's. Its nodes hold optical swi
 controller has lit it: ``circuits`` says what to light for a group, ``tracing`` follows the light to find the rings that
 really exist, and ``routes`` says which way round such a ring one GPU reaches another.
 
-``rivals`` holds other architectures as rules that count their groups, for the studies.
+``pooled`` holds its rivals as hardware that a job runs on, and ``fabrics`` gives them their names. ``rivals`` holds the
+same architectures as rules that count their groups, for the studies.
 """
