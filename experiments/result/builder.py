@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from hbdlab import __version__
-from hbdlab.core.units import format_time
+from hbdlab.core.units import format_duration
 from hbdlab.emulator.events import (
     Compared,
     Event,
@@ -165,7 +165,7 @@ class ResultBuilder:
             return None
         notes = list(self._notes)
         if failed and (unfinished_s := self._progress.unfinished_s()):
-            notes.append(f"The job failed, so the span includes {format_time(unfinished_s, 3)} for its missing steps.")
+            notes.append(f"The job failed, so the span includes {format_duration(unfinished_s)} for its missing steps.")
         rows = [as_row(THIS_RUN, goodput, self._progress.restarts), *self._rivals]
         return replace(goodput, rows=rows if self._scenario.job.rolls_back else [], notes=notes)
 

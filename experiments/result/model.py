@@ -91,6 +91,12 @@ class GoodputRow:
     slowed: float = 0.0
     healthy_step_s: float | None = None
 
+    def speed_beside(self, other: "GoodputRow") -> float | None:
+        """Its kept work a second, over another's. Goodputs alone compare only where the healthy steps are equal."""
+        if not (self.healthy_step_s and other.healthy_step_s and other.goodput):
+            return None
+        return self.goodput / self.healthy_step_s / (other.goodput / other.healthy_step_s)
+
 
 @dataclass(frozen=True, kw_only=True)
 class GoodputFigures:

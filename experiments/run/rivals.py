@@ -1,5 +1,6 @@
 """The rows of ``goodput``: the same job, through the same faults, on each rival. They run on the flow engine."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
@@ -13,7 +14,7 @@ from hbdlab.emulator.flow.planners import BuiltinPlanner
 from hbdlab.emulator.flow.simulation import Simulation, healthy_step_s
 from hbdlab.emulator.spec import ControllerSpec, RunSpec
 from hbdlab.experiments.result.goodput import JobProgress, as_row
-from hbdlab.experiments.result.model import GoodputFigures, GoodputRow
+from hbdlab.experiments.result.model import GoodputRow, RunResult
 from hbdlab.experiments.run.engines import FlowEngine, PacketEngine
 from hbdlab.experiments.scenario import Scenario, to_spec
 from hbdlab.experiments.scenario.generated import TraceReplay
@@ -28,10 +29,12 @@ from hbdlab.topologies.hbd.rivals import ARCHITECTURES
 def compare(
     scenario: Scenario,
     engine: FlowEngine | PacketEngine,
-    goodput: GoodputFigures,
+    result: RunResult,
     track: Callable[[Sequence[str]], Iterable[str]],
 ) -> Compared:
-    """``goodput`` is that of the run which ``engine`` has ended. It has a row only if the job rolls back."""
+    """``result`` is that of the run which ``engine`` has ended. Only a job that rolls back is compared."""
+    goodput = result.goodput
+    assert goodput, "the job has begun"
     notes = _trace_notes(scenario, scenario.trace, goodput.span_s) if scenario.trace else []
     rows = []
     if goodput.rows:
@@ -43,7 +46,7 @@ def compare(
             same_run = is_a_row_itself and name == rivals.own_name
             rows.append(replace(goodput.rows[0], architecture=name) if same_run else rivals.row(name))
         notes += [f"{', '.join(names)}: {note}" for note, names in rivals.notes.items()]
-    return Compared(0.0, list(map(asdict, rows)), notes)
+    return Compared(result.duration_s, list(map(asdict, rows)), notes)
 
 
 def _trace_notes(scenario: Scenario, trace: TraceReplay, span_s: float) -> list[str]:
@@ -67,6 +70,7 @@ class _RivalRuns:
         self.own_name = f"khop-{spec.cluster.ring.k}" if cluster.fabric == "khop" else cluster.fabric
         if cluster.fabric == "khop" and cluster.bundles:
             self.own_name += " with these bundles"
+        self._trace_s = scenario.trace.length_s(spec.cluster, scenario.seed) if scenario.trace else math.inf
         self.names = list(dict.fromkeys([*ARCHITECTURES, self.own_name]))
         self.notes: dict[str, list[str]] = defaultdict(list)
         """Each with the rows that it is about."""
@@ -98,6 +102,8 @@ class _RivalRuns:
             self.notes[f"{error}."].append(name)
         goodput = progress.goodput(failed=failed)
         assert goodput, "a step takes time"
+        if goodput.span_s > 1.01 * self._trace_s:
+            self.notes["the job outlasts the trace, and no node fails after that."].append(name)
         return as_row(name, goodput, progress.restarts)
 
     def _on(self, name: str) -> Scenario:

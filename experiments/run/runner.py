@@ -135,8 +135,9 @@ class Run:
             return
         from hbdlab.experiments.run.rivals import compare  # it needs the flow engine, which is slow to import
 
-        if goodput := self._result_so_far("failed" if failure else "done").goodput:
-            emit(compare(scenario, self.engine, goodput, track))
+        result = self._result_so_far("failed" if failure else "done")
+        if result.goodput:
+            emit(compare(scenario, self.engine, result, track))
 
     def _take_in(self, event: Event) -> None:
         if isinstance(event, Started):

@@ -2,7 +2,6 @@
 
 import signal
 import time
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -44,7 +43,8 @@ def command(
 ) -> None:
     """Run a scenario: a cluster, a job and its faults."""
     launched = time.monotonic() - time.process_time()  # so far this process has only been starting
-    from hbdlab.commands.run_output import print_heading, print_result, print_warnings, progress
+    from hbdlab.commands.run_output import print_heading, print_result, print_warnings
+    from hbdlab.commands.run_progress import progress
     from hbdlab.core.files import output_folder
     from hbdlab.experiments.run.runner import Run, RunOptions
     from hbdlab.experiments.scenario import load_scenario
@@ -57,8 +57,11 @@ def command(
     if not as_json:
         print_heading(run)
     try:
-        with nullcontext() if as_json else progress(run.scenario.job.steps) as watch:
-            run.execute(folder, watch)
+        if as_json:
+            run.execute(folder)
+        else:
+            with progress(run.scenario.job.steps) as shown:
+                run.execute(folder, shown.show, shown.track_rivals)
     except KeyboardInterrupt:
         kept = f"The results so far are in {folder}" if run.result else "No step had begun."
         console(stderr=True).print(f"Interrupted. {kept}", style="yellow")

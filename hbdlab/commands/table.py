@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
-_NUMBER = re.compile(r"[-+$±]?\d|[-/]*$|never$")
+_NUMBER = re.compile(r"[-+$±<]?\d|[-/]*$|never$")
 _NARROWEST_TEXT = 20
 
 

@@ -108,6 +108,20 @@ def format_time(seconds: float, digits: int | None = None) -> str:
     return _in_unit(seconds, {name: _SECONDS[name] for name in ("us", "ms", "s")}, digits) if seconds else "0s"
 
 
+def duration_unit(seconds: float) -> tuple[str, float]:
+    """The unit in which a person would say this long a time, and its length in seconds."""
+    for name, from_s in (("days", 172_800), ("h", 7200), ("min", 600), ("s", 1), ("ms", 1e-3), ("us", 1e-6)):
+        if seconds >= from_s:
+            return name, float(_SECONDS[name])
+    return ("ns", 1e-9) if seconds else ("s", 1.0)
+
+
+def format_duration(seconds: float) -> str:
+    """For people, to three digits."""
+    name, unit_s = duration_unit(float(f"{seconds:.3g}"))
+    return f"{float(f'{seconds / unit_s:.3g}'):,g} {name}"
+
+
 def format_size(size: int, digits: int | None = None) -> str:
     for prefix in ("Ti", "Gi", "Mi", "Ki"):
         scaled = size / _scale(prefix)

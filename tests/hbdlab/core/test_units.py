@@ -50,3 +50,11 @@ def test_what_is_written_reads_back_exactly(number, size):
     assert units.parse_rate(units.format_rate(number)) == number
     assert units.parse_time(units.format_time(number)) == number
     assert units.parse_size(units.format_size(size)) == size
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [(0, "0 s"), (2.5e-9, "2.5 ns"), (0.99999, "1 s"), (0.359, "359 ms"), (900, "15 min"), (3e7, "347 days")],
+)
+def test_a_duration_reads_in_the_unit_that_fits(seconds, text):
+    assert units.format_duration(seconds) == text

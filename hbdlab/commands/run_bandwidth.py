@@ -1,0 +1,84 @@
+"""A run's collectives, in the columns of nccl-tests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hbdlab.commands.common import console, print_table
+from hbdlab.experiments.result.model import CollectiveFigures, RunResult
+from hbdlab.experiments.scenario import Scenario
+
+
+@dataclass(frozen=True)
+class _NcclRow:
+    name: str
+    collective: str
+    size_bytes: int
+    figures: CollectiveFigures
+    ideal_bps: float
+
+
+def print_bandwidth(result: RunResult, scenario: Scenario) -> None:
+    job = scenario.job
+    collective = job.collective
+    slowdown = result.scenario["slowdown"]
+    hbd_bps = result.tp.ideal_bps
+    dcn_bps = result.dp.ideal_bps
+    assert hbd_bps
+    assert dcn_bps
+
+    spans = {"TP": result.tp, "before": result.tp_before, "after": result.tp_after}
+    rows = [_NcclRow(name, collective, job.tp_bytes, figures, hbd_bps) for name, figures in spans.items() if figures]
+    rows.append(_NcclRow("DP", "all-reduce", job.dp_bytes, result.dp, dcn_bps))
+    title = f"TP {collective}, DP all-reduce: medians" if job.dp > 1 else f"TP {collective}: medians"
+    if result.recoveries:
+        title += "; TP also before and after the faults"
+    _print_nccl(title, rows, slowdown)
+
+    if result.sizes:
+        rows = [
+            _NcclRow("" if size.valid else "*", collective, size.size_bytes, size, hbd_bps) for size in result.sizes
+        ]
+        _print_nccl(f"{collective} by size, on the healthy cluster", rows, slowdown)
+        if not all(size.valid for size in result.sizes):
+            console().print("* not valid: the host or the shaper's burst set this row's time, not the links")
+    if slowdown != 1:
+        console().print(f"hw bus: busbw at the hardware's rates, which are {slowdown:,.12g} times these")
+
+
+def _print_nccl(title: str, rows: Sequence[_NcclRow], slowdown: float) -> None:
+    """The columns of nccl-tests, which counts in bytes and decimal units. Sums that nothing checked get a dash."""
+    unit, unit_bps = ("GB/s", 8e9) if rows[0].ideal_bps >= 8e9 else ("MB/s", 8e6)
+    columns = ["", "size\n(B)", "count", "type", "redop", "time\n(us)"]
+    columns += [f"algbw\n({unit})", f"busbw\n({unit})", "#wrong", "of\nideal"]
+    if slowdown != 1:
+        columns.append("hw bus\n(GB/s)")
+    table = []
+    above_ideal = False
+    for row in rows:
+        figures = row.figures
+        if figures.time_s is None or figures.algbw_bps is None or figures.busbw_bps is None:
+            continue
+        cells = [
+            row.name,
+            row.size_bytes,
+            row.size_bytes // 4,
+            "float",
+            "sum" if "reduce" in row.collective else "none",
+            _us(figures.time_s),
+            f"{figures.algbw_bps / unit_bps:.2f}",
+            f"{figures.busbw_bps / unit_bps:.2f}",
+            figures.wrong,
+            f"{figures.busbw_bps / row.ideal_bps:.1%}".replace("100.0", "100"),
+        ]
+        if slowdown != 1:
+            cells.append(f"{figures.busbw_bps * slowdown / 8e9:.1f}")
+        table.append(cells)
+        above_ideal |= figures.busbw_bps > 1.001 * row.ideal_bps
+    print_table(title, columns, table)
+    if above_ideal:
+        console().print("over 100%: an idle link lets its first frames through at once, which shows in a short message")
+
+
+def _us(seconds: float) -> str:
+    decimals = 0 if seconds >= 0.01 else 1
+    return f"{seconds * 1e6:.{decimals}f}"
