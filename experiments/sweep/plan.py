@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hbdlab import __version__
 from hbdlab.core.errors import InputError, MachineError, suggest
@@ -14,6 +14,10 @@ from hbdlab.experiments.sweep.finished import FinishedRuns
 from hbdlab.experiments.sweep.grid import SweepPoint
 from hbdlab.experiments.sweep.local import cores, on_this_machine
 from hbdlab.experiments.sweep.task import SweepTask, failure, fingerprint, make_task
+from hbdlab.experiments.sweep.work import MOST_CURVES
+
+if TYPE_CHECKING:
+    from hbdlab.experiments.sweep.work_plot import PointWork
 
 SweepProgress = Callable[[int, int, int], None]
 """Is told how many runs have ended, how many of those failed, and how many there are."""
@@ -64,8 +68,11 @@ class SweepPlan:
             flow = self._still_to_run("flow")
             flow_outcomes = on_a_cluster(client, flow) if client and flow else on_this_machine(flow, jobs or cores())
             packet_outcomes = on_this_machine(self._still_to_run("packet"), 1)
+            drawn = {own[0] for own in self._keys if own} if len(self.points) <= MOST_CURVES else set()
             for outcomes in (flow_outcomes, packet_outcomes):
                 for key, outcome in stack.enter_context(closing(outcomes)):
+                    if key not in drawn:
+                        outcome.pop("work", None)
                     self._finished.add(self._headings[key] | outcome)
                     if "error" in outcome:
                         self._failed += 1
@@ -116,6 +123,7 @@ class SweepPlan:
     def write(self, folder: Path, figures: Sequence[str], formats: Sequence[str]) -> None:
         from hbdlab.core.plotting import save_figure
         from hbdlab.experiments.sweep.plot import plot_sweep
+        from hbdlab.experiments.sweep.work_plot import plot_work
 
         document = self.document()
         write_csv(folder / "sweep.csv", document["rows"])
@@ -123,6 +131,12 @@ class SweepPlan:
         for suffix in PLOT_FORMATS:  # a plot of earlier rows must not lie beside these
             with writing(folder):
                 (folder / f"sweep.{suffix}").unlink(missing_ok=True)
+                (folder / f"work.{suffix}").unlink(missing_ok=True)
+        if work := self._work():
+            seeds = ", on the first seed" if self.repeats > 1 else ""
+            figure = plot_work(work, f"{document['engine']} engine{seeds}")
+            for suffix in formats:
+                save_figure(figure, folder / f"work.{suffix}")
         if self.has_figures:
             title = f"{document['engine']} engine"
             title += f"; means of {self.repeats} runs with 95% intervals" if self.repeats > 1 else ""
@@ -130,6 +144,19 @@ class SweepPlan:
             figure = plot_sweep(self.points, table.shown_rows(document), shown_figures(document, figures), title)
             for suffix in formats:
                 save_figure(figure, folder / f"sweep.{suffix}")
+
+    def _work(self) -> list["PointWork"]:
+        """Of each point's first run."""
+        from hbdlab.experiments.sweep.work_plot import PointWork
+
+        found = []
+        for point, keys in zip(self.points, self._keys, strict=True):
+            run = self._finished.runs.get(keys[0], {}) if keys and len(self.points) <= MOST_CURVES else {}
+            if run.get("work") and (figures := table.figures_in(run)):
+                name = ", ".join(point.labels.values()) if list(point.labels) == ["cluster.fabric"] else str(point)
+                remark = "failed" if "error" in run else "" if run["valid"] else "not valid"
+                found.append(PointWork(name, run["work"], figures, remark))
+        return found
 
     def _still_to_run(self, engine: str) -> dict[str, SweepTask]:
         """Each point's first repeat comes before any second one, so an interrupted sweep shows its whole shape."""

@@ -27,7 +27,7 @@ def plot_sweep(points: Sequence[SweepPoint], rows: Sequence[Row], figures: Seque
     places = ticks if numeric else {text: index for index, text in enumerate(ticks)}
     series: dict[str, list[tuple[Any, Row]]] = {}
     for point, row in zip(points, rows, strict=True):
-        if row["runs"]:
+        if any(row.get(name) is not None for name in figures):
             name = ", ".join(f"{other}={shorten(point.labels[other], 30)}" for other in others)
             series.setdefault(name, []).append((places[point.labels.get(key, "")], row))
     figure, grid = panels(len(figures), share_y=False)
@@ -60,7 +60,7 @@ def _draw(axes: Axes, members: Sequence[tuple[float, Row]], name: str, style: di
     if bars:
         xs, low, high = zip(*bars, strict=True)
         axes.vlines(xs, low, high, color=style["color"], linewidth=1)
-    if invalid := [(x, row[name]) for x, row in known if not row["valid"]]:
+    if invalid := [(x, row[name]) for x, row in known if row["valid"] is False]:
         axes.plot(*zip(*invalid, strict=True), "x", color="red", markersize=9)
 
 

@@ -5,24 +5,24 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hbdlab.core.confidence import estimate
-from hbdlab.experiments.result.model import checks_sums
+from hbdlab.experiments.result.model import LOSSES, checks_sums
 from hbdlab.experiments.studies.study import Row
 from hbdlab.experiments.sweep.grid import SweepPoint
 
 HEADLINES = {
+    "goodput.share": "goodput",
     "step_s": "median step (s)",
     "data.samples_per_s": "samples a second",
     "data.wait_share": "GPU time spent waiting",
     "data.dp_slowdown": "DP time, loading over alone",
-    "goodput.share": "goodput",
+    "duration_s": "all steps (s)",
     "dp.cross_tor_share": "DP bytes across ToRs",
     "groups": "TP groups at the end",
     "outage_ms": "median outage (ms)",
-    "duration_s": "all steps (s)",
     "tp.busbw_bps": "TP bus bandwidth (bit/s)",
 }
 """What is printed and plotted unless other figures are asked for."""
-_PANELS = 4
+_MOST_HEADLINES = 6
 _FROM_CHECKED_SUMS = ("tp.wrong", "dp.wrong")
 
 
@@ -30,12 +30,18 @@ def is_share(figure: str) -> bool:
     return figure.endswith("share") or (figure.startswith("goodput.") and not figure.endswith("_s"))
 
 
+def figures_in(run: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A job that failed has only its goodput. To leave that out would make the worst design look the best."""
+    figures: Mapping[str, Any] = run.get("figures") or run.get("goodput", {})
+    return figures
+
+
 def figure_names(runs: Sequence[Mapping[str, Any]]) -> list[str]:
-    return list(dict.fromkeys(name for run in runs for name in run.get("figures", ())))
+    return list(dict.fromkeys(name for run in runs for name in figures_in(run)))
 
 
 def summarise(point: SweepPoint, runs: Sequence[Mapping[str, Any]], names: Sequence[str], *, intervals: bool) -> Row:
-    """Failed runs count in ``failed`` and in no figure. A run that lacks a figure is left out of its mean."""
+    """A run that lacks a figure is left out of its mean."""
     done = [run for run in runs if "figures" in run]
     errors = [run["error"] for run in runs if "error" in run]
     row = point.values | {"runs": len(done), "failed": len(errors)}
@@ -43,7 +49,7 @@ def summarise(point: SweepPoint, runs: Sequence[Mapping[str, Any]], names: Seque
     for name in names:
         if name in point.values:  # a varied key, such as slowdown, has its column already
             continue
-        samples = [value for run in done if (value := run["figures"].get(name)) is not None]
+        samples = [value for run in runs if (value := figures_in(run).get(name)) is not None]
         cells = _mean_and_interval(name, samples)
         row |= cells if intervals else {name: cells[name]}
     row["error"] = errors[0] if errors else None
@@ -72,9 +78,14 @@ def shown_rows(document: Mapping[str, Any]) -> list[Row]:
 
 
 def headlines(rows: Sequence[Row]) -> list[str]:
-    """The step time, and the other headline figures that differ between points or between repeats."""
-    others = [name for name in HEADLINES if name != "step_s" and _differs(rows, name)]
-    return ["step_s", *others][:_PANELS]
+    """The goodput, the step time, and the other headline figures that differ between points or between repeats."""
+    always = [name for name in ("goodput.share", "step_s") if name in rows[0]]
+    return [*always, *(name for name in HEADLINES if name not in always and _differs(rows, name))][:_MOST_HEADLINES]
+
+
+def losses(rows: Sequence[Row]) -> list[str]:
+    """The causes to which some point lost time."""
+    return [name for name in (f"goodput.{key}" for key in LOSSES) if any(row.get(name) for row in rows)]
 
 
 def _differs(rows: Sequence[Row], name: str) -> bool:
@@ -96,6 +107,8 @@ def warnings(points: Sequence[SweepPoint], runs: Sequence[Sequence[Mapping[str, 
             found.append(f"{where[0]}: {message}")
         else:
             found.append(f"{where[0]} and {len(where) - 1} more: {message}")
+    if old := sum("figures" in run and "goodput.no_group" not in run["figures"] for own in runs for run in own):
+        found.append(f"{old} run(s) are kept from hbdlab 0.1.0, which did not measure goodput; add --overwrite")
     slowdowns = {run["figures"]["slowdown"] for own in runs for run in own if "figures" in run}
     if len(slowdowns) > 1 and "slowdown" not in points[0].labels:
         found.append(

@@ -9,15 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from hbdlab import __version__
-from hbdlab.core.errors import HbdlabError, MachineError
+from hbdlab.core.errors import ExperimentError, HbdlabError, MachineError
 from hbdlab.experiments.result.model import RECOVERY_TIMES, RunResult
+from hbdlab.experiments.sweep.work import WorkCurve
 
 SweepTask = dict[str, Any]
 """``scenario``, the ``options`` of ``run``, the digests of the ``files`` that they name, and the ``version``."""
 TaskOutcome = dict[str, Any]
-"""``figures``, ``valid`` and ``warnings``; or ``error`` and its exit ``status``."""
+"""``figures``, ``valid``, ``warnings`` and ``work``; or ``error`` and its exit ``status``.
 
-_NOT_FIGURES = ("format", "scenario", "startup_s", "lab", "error")
+A job that began and could not finish has the last two, its ``work``, and the ``goodput`` among its figures.
+"""
+
+_NOT_FIGURES = ("format", "scenario", "startup_s", "lab", "error", "goodput")
 
 
 def make_task(scenario: Mapping[str, Any], options: Mapping[str, Any]) -> SweepTask:
@@ -37,20 +41,28 @@ def carry_out(task: SweepTask) -> TaskOutcome:
     from hbdlab.experiments.run.runner import Run, RunOptions
     from hbdlab.experiments.scenario import load_scenario
 
+    work = WorkCurve()
     try:
         _check_this_machine(task)
-        result = Run(load_scenario(task["scenario"]), RunOptions(**task["options"])).execute(folder=None)
+        run = Run(load_scenario(task["scenario"]), RunOptions(**task["options"]))
+        try:
+            result = run.execute(folder=None, watch=work.add)
+        except ExperimentError as error:
+            figures = figures_of(run.result) if run.result else {}
+            goodput = {name: value for name, value in figures.items() if name.startswith("goodput.")}
+            return failure(error) | {"goodput": goodput, "work": work.points()}
     except HbdlabError as error:
         return failure(error)
     except Exception as error:  # whatever went wrong here, the other runs go on
         return failure(HbdlabError(f"{type(error).__name__}: {error}"))
-    return {"figures": figures_of(result), "valid": result.valid, "warnings": result.warnings}
+    return {"figures": figures_of(result), "valid": result.valid, "warnings": result.warnings, "work": work.points()}
 
 
 def figures_of(result: RunResult) -> dict[str, float | None]:
     """Every number in a result under its dotted key, and one for each of its lists."""
-    figures = {"step_s": result.step_s, "groups": len(result.groups)}
-    figures |= _numbers({key: value for key, value in result.document().items() if key not in _NOT_FIGURES})
+    document = result.document()
+    figures = _numbers(document["goodput"] or {}, "goodput.") | {"step_s": result.step_s, "groups": len(result.groups)}
+    figures |= _numbers({key: value for key, value in document.items() if key not in _NOT_FIGURES})
     figures["dp.cross_tor_share"] = result.dp.cross_tor_share
     figures["recoveries"] = len(result.recoveries)
     figures["unrecovered"] = result.unrecovered

@@ -82,7 +82,7 @@ def command(
     else:
         _print_rows(document, figures)
         resumed = f" ({document['resumed']} runs were done before)" if document["resumed"] else ""
-        console().print(f"\nThe table and the plot are in {folder}{os.sep}{resumed}")
+        console().print(f"\nThe table and the plots are in {folder}{os.sep}{resumed}")
     _print_problems(document, folder)
     if strict and not document["valid"]:
         raise ExperimentError("some runs are not valid, and --strict was given")
@@ -128,7 +128,7 @@ def _progress_bar() -> Iterator[Callable[[int, int, int], None]]:
 def _print_rows(document: Mapping[str, Any], asked: Sequence[str]) -> None:
     from hbdlab.experiments.studies.study import Column
     from hbdlab.experiments.sweep.plan import shown_figures
-    from hbdlab.experiments.sweep.table import is_share, shown_rows
+    from hbdlab.experiments.sweep.table import is_share, losses, shown_rows
 
     names = shown_figures(document, asked if document["figures"] else ())
     columns = [Column(name, name, ".2%" if is_share(name) else ".4g") for name in names]
@@ -142,6 +142,12 @@ def _print_rows(document: Mapping[str, Any], asked: Sequence[str]) -> None:
         lines.append([*labels, runs, *(column.text(row) for column in columns)])
     title = f"Sweep on the {document['engine']} engine" + (": mean ±95% interval" if document["repeats"] > 1 else "")
     print_table(title, [*document["vary"], "runs", *names], lines, keys=max(1, len(document["vary"])))
+    if not asked and (causes := losses(document["rows"])):
+        columns = [Column(name, name, ".2%") for name in causes]
+        points = zip(product(*document["vary"].values()), document["rows"], strict=True)
+        lines = [[*labels, *(column.text(row) for column in columns)] for labels, row in points]
+        headings = [*document["vary"], *(name.removeprefix("goodput.") for name in causes)]
+        print_table("Where the rest of the time went", headings, lines, keys=max(1, len(document["vary"])))
 
 
 def _print_problems(document: Mapping[str, Any], folder: Path) -> None:
