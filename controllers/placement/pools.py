@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 
 from hbdlab.controllers.placement.dp_layout import cross_tor_share, dp_layout
-from hbdlab.controllers.placement.spares import SparePool, block_nodes, in_runs, unusable_nodes
+from hbdlab.controllers.placement.spares import SparePool, block_nodes, in_runs, usable_pools
 from hbdlab.topologies.cluster import Cluster, Demand
 from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.hbd.pooled import PooledHbd
@@ -20,18 +20,18 @@ Pool = Sequence[int]
 
 def place_in_pools(hbd: PooledHbd, cluster: Cluster, demand: Demand, damage: Damage) -> list[Group]:
     size = demand.tp // hbd.gpus_per_node
-    unusable = unusable_nodes(hbd, size, damage)
-    pools = [[node for node in pool if node not in unusable] for pool in hbd.pools(size)]
+    pools = usable_pools(hbd, size, damage)
     if demand.placement == "random":
         return _scattered(hbd, size, pools, demand)
     packed = _packed(hbd, size, pools)[: demand.groups]
-    if demand.placement == "packed" or demand.dp == 1:
+    if demand.placement == "packed" or demand.dp == 1 or not packed:
         return sorted(packed)
 
     racks = cluster.dcn.racks
-    if block_nodes(hbd, size) < hbd.pool_nodes(size):
+    block = block_nodes(hbd, size)
+    if block < hbd.pool_nodes(size):
         # Lying on few blocks comes before DP. So the groups are cut first, and then each is a pool with no spares.
-        choices: Sequence[Pool] = _cut_in_step(hbd, size, pools, racks, unusable)
+        choices: Sequence[Pool] = _most_compact(_cut_in_step(hbd, size, pools, racks), block, len(packed))
     else:
         choices = pools
     aligned = _side_by_side(choices, size, racks, demand)
@@ -55,20 +55,28 @@ def _scattered(hbd: PooledHbd, size: int, pools: Iterable[Pool], demand: Demand)
         for block in blocks:
             generator.shuffle(block)
         groups += SparePool(blocks, size).take_all()
-    return sorted(generator.sample(groups, min(len(groups), demand.groups)))
+    count = min(len(groups), demand.groups)
+    return sorted(generator.sample(_most_compact(groups, block_nodes(hbd, size), count), count)) if count else []
 
 
-def _cut_in_step(hbd: PooledHbd, size: int, pools: Sequence[Pool], racks: int, unusable: frozenset[int]) -> list[Group]:
+def _cut_in_step(hbd: PooledHbd, size: int, pools: Sequence[Pool], racks: int) -> list[Group]:
     """As many groups as fit. Each sub-line is first cut alone, skipping the racks that lack a node, to keep in step."""
     block = block_nodes(hbd, size)
     fewest_blocks = -(-size // block)
-    short_racks = {node % racks for node in unusable}
+    short_racks = {node % racks for node in set(range(hbd.nodes)).difference(*pools)}
     groups = []
     for pool in pools:
         sub_lines = in_runs((node for node in pool if node % racks not in short_racks), racks).values()
         in_step = [group for group in _packed(hbd, size, sub_lines) if len(in_runs(group, block)) == fewest_blocks]
         groups += in_step + _packed(hbd, size, [sorted(set(pool).difference(*in_step))])
     return groups
+
+
+def _most_compact(groups: Sequence[Group], block: int, count: int) -> list[Group]:
+    """The ``count`` groups that lie on the fewest blocks, and all that are as good as the last of them."""
+    blocks = {group: len(in_runs(group, block)) for group in groups}
+    most = sorted(blocks.values())[count - 1]
+    return [group for group in groups if blocks[group] <= most]
 
 
 def _side_by_side(pools: Sequence[Pool], size: int, racks: int, demand: Demand) -> list[Group]:

@@ -22,6 +22,11 @@ def unusable_nodes(hbd: PooledHbd, size: int, damage: Damage) -> frozenset[int]:
     return damage.nodes.union(hbd.spoilt_by(damage.nodes), *(range(first, first + pool) for first in firsts))
 
 
+def usable_pools(hbd: PooledHbd, size: int, damage: Damage) -> list[list[int]]:
+    unusable = unusable_nodes(hbd, size, damage)
+    return [[node for node in pool if node not in unusable] for pool in hbd.pools(size)]
+
+
 def block_nodes(hbd: PooledHbd, size: int) -> int:
     """How many nodes make a block. Where nothing divides a pool, it is one block."""
     if isinstance(hbd, CubePods):

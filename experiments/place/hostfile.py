@@ -22,7 +22,7 @@ def launcher_named(word: str) -> str:
 
 def write_hostfile(path: Path, placement: Placement, launcher: str, hosts: Sequence[str] = ()) -> None:
     """One rank for each GPU, in rank order. Open MPI fills a host's slots in turn; Slurm wants a line for each rank."""
-    gpus = placement.cluster.ring.gpus_per_node
+    gpus = placement.cluster.hbd.gpus_per_node
     names = [hosts[node] if hosts else node_name(node) for node in placement.rank_order()]
     lines = [f"{name} slots={gpus}\n" if launcher == "openmpi" else f"{name}\n" * gpus for name in names]
     write_file(path, "".join(lines))

@@ -1,17 +1,19 @@
 """A placement with its DP layout and its scores: what ``hbdlab place`` shows and the cross-ToR study samples."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import pairwise
 from pathlib import PurePath
 from typing import Any
 
 from hbdlab.controllers.arcs.capacity import capacity
 from hbdlab.controllers.placement import PLACEMENTS, place
 from hbdlab.controllers.placement.dp_layout import DpLayout, cross_tor_share, dp_layout
+from hbdlab.controllers.placement.spares import usable_pools
+from hbdlab.experiments.place.parts import parts_of
 from hbdlab.topologies.cluster import Cluster, Demand
 from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.hbd.pooled import PooledHbd
 from hbdlab.topologies.nodes import Group, node_name
 
 
@@ -30,7 +32,7 @@ class Placement:
     @property
     def size(self) -> int:
         """The nodes in a group."""
-        return self.demand.tp // self.cluster.ring.gpus_per_node
+        return self.demand.tp // self.cluster.hbd.gpus_per_node
 
     @cached_property
     def layout(self) -> DpLayout:
@@ -50,10 +52,31 @@ class Placement:
         """The healthy GPUs that no group can use, over all GPUs. Room that the job did not ask for is not waste."""
         if len(self.groups) < self.demand.groups:
             return self.idle_ratio
-        return self._left_by(max(len(self.groups), capacity(self.cluster.ring, self.size, self.damage)))
+        return self._left_by(max(len(self.groups), self._capacity()))
+
+    def _capacity(self) -> int:
+        hbd = self.cluster.hbd
+        if isinstance(hbd, PooledHbd):
+            return sum(len(pool) // self.size for pool in usable_pools(hbd, self.size, self.damage))
+        return capacity(self.cluster.ring, self.size, self.damage)
+
+    @cached_property
+    def spoilt(self) -> frozenset[int]:
+        """A rival's healthy nodes that could be in no group: their cube, ring, tile or domain lacks too much."""
+        hbd = self.cluster.hbd
+        if not isinstance(hbd, PooledHbd):
+            return frozenset()
+        with_room = [pool for pool in usable_pools(hbd, self.size, self.damage) if len(pool) >= self.size]
+        return frozenset(range(hbd.nodes)).difference(self.damage.nodes, *with_room)
+
+    def labels(self) -> list[str]:
+        """Each node's sign in a map: its group's number, or why it has none."""
+        signs = dict.fromkeys(self.spoilt, "-") | dict.fromkeys(self.damage.nodes, "x")
+        signs |= {node: str(index) for index, group in enumerate(self.groups) for node in group}
+        return [signs.get(node, ".") for node in range(self.cluster.hbd.nodes)]
 
     def _left_by(self, groups: int) -> float:
-        nodes = self.cluster.ring.nodes
+        nodes = self.cluster.hbd.nodes
         return (nodes - len(self.damage.nodes) - groups * self.size) / nodes
 
     def rank_order(self) -> list[int]:
@@ -84,8 +107,14 @@ class Placement:
         }
 
     def document(self) -> dict[str, Any]:
+        hbd = self.cluster.hbd
+        parts = parts_of(hbd)
+        runs = {parts.name(number): run for number, run in enumerate(parts.runs)} if parts else {}
         return {
             "format": 1,
+            "fabric": hbd.name if isinstance(hbd, PooledHbd) else "khop",
+            "parts": {name: list(map(node_name, run)) for name, run in runs.items()},
+            "rails": self.cluster.dcn.rails,
             **self.scores(),
             "faulty": [node_name(node) for node in sorted(self.damage.nodes)],
             "cut": [list(map(node_name, ends)) for ends in sorted(self.damage.fibres)],
@@ -96,11 +125,10 @@ class Placement:
 
 
 def plan(cluster: Cluster, demand: Demand, damage: Damage) -> Placement:
-    """What the controller lights when it starts on a dark cluster with this damage."""
-    ring, cuts = cluster.ring, Counter(chain(*damage.fibres))
+    """The first groups of a job that starts on a cluster with this damage."""
     # The controller cannot tell a node whose every fibre is cut from a dead one.
-    dark = {node for node in cuts if cuts[node] == sum(ring.neighbour(node, hop) is not None for hop in ring.paths)}
-    groups = place(cluster, demand, replace(damage, nodes=damage.nodes | dark))
+    dark = cluster.hbd.cut_off(frozenset(), damage.fibres)
+    groups = place(cluster, demand, replace(damage, nodes=damage.nodes.union(dark)))
     return Placement(cluster, demand, damage, tuple(sorted(groups)))
 
 

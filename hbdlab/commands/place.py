@@ -28,7 +28,7 @@ _MOST_ROWS = 64
 def command(
     scenario: ScenarioArgument,
     faulty: Annotated[
-        list[str] | None, typer.Option(metavar="NODES", help="Nodes to avoid, such as n3,n7 or n8-n11 or tor2.")
+        list[str] | None, typer.Option(metavar="NODES", help="Nodes to avoid, such as n3,n7, n8-n11, tor2 or hbd0.")
     ] = None,
     cut: Annotated[list[str] | None, typer.Option(metavar="FIBRES", help="Fibres to avoid, such as n4-n5.")] = None,
     settings: SetOption = None,
@@ -64,7 +64,7 @@ def command(
     cluster, demand = loaded.hardware(), loaded.demand()
     inputs = [Path(scenario), Path(demand.placement.rpartition(":")[0]), *filter(None, [hosts])]
     _check_outputs({"--plot": plot, "--hostfile": hostfile}, inputs, overwrite)
-    real_names = export.read_hosts(hosts, cluster.ring.nodes) if hosts else []
+    real_names = export.read_hosts(hosts, cluster.hbd.nodes) if hosts else []
     reader = NodeReader(cluster, real_names)
     with at_key("--faulty"):
         nodes = reader.nodes(",".join(faulty or ()))
@@ -82,7 +82,7 @@ def command(
         remarks.append(f"Wrote {hostfile}: {len(chosen.groups) * demand.tp:,} ranks for {launcher}")
     if plot:
         from hbdlab.core.plotting import save_figure
-        from hbdlab.experiments.place.rack_map import plot_placements
+        from hbdlab.experiments.place.plot import plot_placements
 
         save_figure(plot_placements(drawn), plot)
         remarks.append(f"Wrote {plot}")
@@ -118,13 +118,13 @@ def _check_outputs(outputs: dict[str, Path | None], inputs: Sequence[Path], over
 
 
 def _show(chosen: Placement, drawn: Sequence[Placement], compared: Sequence[Placement]) -> None:
-    from hbdlab.experiments.place.rack_map import KEY, text_map
+    from hbdlab.experiments.place.text_maps import map_key, text_map
 
     out = console()
     for placement in drawn:
         out.print(placement.headline(), style="bold")
         out.print(f"\n{text_map(placement)}\n")
-    out.print(KEY)
+    out.print(map_key(chosen))
     if chosen.groups:
         _show_groups(chosen)
     if compared:

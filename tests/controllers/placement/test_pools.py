@@ -96,6 +96,13 @@ def test_a_group_larger_than_its_domain_stays_on_few_domains():
     assert repair(cluster, demand, [(0, 1, 2, 3)], dead(3)) == [(0, 1, 4, 5)]
 
 
+@pytest.mark.parametrize("placement", PLACEMENTS)
+def test_half_empty_domains_are_used_last(placement):
+    for seed in range(5):
+        groups = place(cluster_of("dgx", 16, 16), Demand(16, 2, 2, placement, seed), dead(0, 2, 8, 10))
+        assert sorted(chain(*groups)) == [4, 5, 6, 7, 12, 13, 14, 15]
+
+
 def test_a_broken_group_prefers_the_spare_under_the_dead_nodes_tor():
     cluster = cluster_of("big-switch", 12, 8, per_tor=3)  # n1, n5 and n9 share tor1
     assert repair(cluster, Demand(8, 2, 2), [(0, 1), (4, 5)], dead(1)) == [(0, 9), (4, 5)]

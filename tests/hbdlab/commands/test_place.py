@@ -54,3 +54,23 @@ def test_bad_input_is_refused_and_loses_nothing(cli, tmp_path, options, message)
     (tmp_path / "mine").write_text("precious")
     assert message in cli("place", "failover", *options.split(), status=2).stderr
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"mine": "precious"}
+
+
+@pytest.mark.parametrize(
+    ("fabric", "damage", "wasted", "parts"),
+    [
+        ("fat-tree", "--faulty n1", 3, 0),
+        ("dgx", "--faulty hbd0", 2, 18),
+        ("nvl-36", "--faulty n1", 3, 4),
+        ("sip-ring", "--faulty n1 --cut n4-n5", 7, 9),
+        ("tpuv4", "--faulty n1", 19, 3),
+        ("dojo", "--faulty n1", 3, 9),
+    ],
+)
+def test_every_fabric_is_placed_with_its_own_waste(cli, tmp_path, fabric, damage, wasted, parts):
+    keys = f"--set cluster.fabric={fabric} --set cluster.dcn=rail --set cluster.nodes=36 --set job.tp=16"
+    done = cli("place", "cross-tor", *f"{keys} {damage} --compare --hostfile ranks --json".split())
+    document = json.loads(done.stdout)
+    assert (document["fabric"], document["rails"], len(document["parts"])) == (fabric, 4, parts)
+    assert [row["waste_ratio"] for row in document["comparison"]] == [wasted / 36] * 4
+    assert len((tmp_path / "ranks").read_text().splitlines()) == 16

@@ -11,13 +11,15 @@ from hbdlab.topologies.cluster import Cluster
 from hbdlab.topologies.dcn.ecmp import Headers
 from hbdlab.topologies.dcn.fattree import FatTree
 from hbdlab.topologies.dcn.paths import PathFinder
+from hbdlab.topologies.dcn.rail import RailOptimized
 from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.health import Health
 
 
 @st.composite
-def broken_trees(draw):
-    tree = FatTree(draw(st.integers(3, 7)), 1, draw(st.integers(2, 7)), draw(st.integers(1, 3)))
+def broken_trees(draw, rails=False):
+    sizes = draw(st.integers(3, 7)), 1, draw(st.integers(2, 7)), draw(st.integers(1, 3))
+    tree = RailOptimized(*sizes, gpus_per_node=draw(st.sampled_from([2, 4]))) if rails else FatTree(*sizes)
     dead = draw(st.frozensets(st.sampled_from(tree.switches), max_size=2))
     cut = draw(st.frozensets(st.sampled_from(list(tree.links())), max_size=6))
     graph = nx.Graph(tree.links())
@@ -48,6 +50,18 @@ def test_the_nodes_outside_the_largest_island_of_tors_are_stranded(broken):
     tors = range(tree.tors)
     islands = [[tor for tor in tors if shortest_paths(graph, f"tor{start}", f"tor{tor}")] for start in tors]
     assert tree.stranded(health.dead_switches, health.cut_uplinks) == set(tors) - set(max(islands, key=len))
+
+
+@given(broken_trees(rails=True))
+def test_on_rails_the_most_nodes_whose_gpus_all_reach_one_another_are_not_stranded(broken):
+    tree, health, graph = broken
+    tors = [{f"tor{tree.attachment(node, gpu)[0]}" for gpu in range(tree.rails)} for node in range(tree.nodes)]
+    islands = [{node for node, own in enumerate(tors) if own <= part} for part in nx.connected_components(graph)]
+    working = set(range(tree.nodes)) - health.stranded(tree)
+    assert working in [*islands, set()]
+    assert len({node % tree.racks for node in working}) == max(
+        len({node % tree.racks for node in island}) for island in [*islands, set()]
+    )
 
 
 def test_two_tors_with_no_plane_in_common_meet_through_a_third():
@@ -87,8 +101,8 @@ def test_the_flow_engine_spreads_flows_over_all_shortest_surviving_paths_and_no_
     }
 
 
-@given(broken_trees())
-def test_the_fat_trees_shortcut_gives_each_flow_the_path_of_the_routing_tables(broken):
+@given(broken_trees() | broken_trees(rails=True))
+def test_the_shortcut_gives_each_flow_the_path_of_the_routing_tables(broken):
     tree, health, _ = broken
     finder = PathFinder(tree, seed=3)
     finder.converge(health.routes(tree))
