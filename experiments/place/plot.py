@@ -149,7 +149,8 @@ def _mark_parts(axes: Axes, parts: HbdParts, cells: _Cells) -> None:
     for number, run in enumerate(parts.runs):
         x, y = cells.x[run], cells.y[run]
         left, top = x.min() - 0.5, y.min() - 0.5
-        box = FancyBboxPatch((left, top), np.ptp(x) + 1, np.ptp(y) + 1, style, fill=False, color="0.3", lw=0.8)
+        width, height = int(np.ptp(x)) + 1, int(np.ptp(y)) + 1
+        box = FancyBboxPatch((left, top), width, height, style, fill=False, color="0.3", lw=0.8)
         axes.add_patch(box).set_zorder(3)  # over the white lines between the cells
         axes.text(left, top - 0.1, parts.name(number), va="bottom", fontsize=7 if cells.columns <= 40 else 5)
     axes.set(xlim=(-0.7, cells.columns - 0.3), ylim=(cells.rows - 0.3, -1.3))
