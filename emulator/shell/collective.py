@@ -10,6 +10,7 @@ from hbdlab.emulator.packet.communicator import Communicator, CommunicatorRun
 from hbdlab.emulator.packet.hbd import LabHbd
 from hbdlab.emulator.packet.lab import Lab
 from hbdlab.emulator.packet.machine.load import memory_available
+from hbdlab.emulator.packet.network.tp_ports import tp_crosses_the_dcn
 from hbdlab.emulator.packet.ranks.lanes import dp_lanes
 from hbdlab.emulator.packet.ranks.pool import RingRun
 from hbdlab.emulator.workloads.collectives import bus_factor
@@ -21,7 +22,7 @@ async def all_reduce(lab: Lab[LabHbd], collective: Collective) -> list[dict[str,
     """In every TP group at once, or on every DP ring. Gives a row for each."""
     spec, groups, size = lab.spec, sorted(lab.groups), collective.size_bytes
     if not groups:
-        raise ExperimentError(f"no ring of {spec.job.demand.tp} GPUs is lit, so there is no TP group to run on")
+        raise ExperimentError(f"no ring of {spec.job.demand.tp} GPUs is whole, so there is no TP group to run on")
     if collective.role == "dp":
         rings = dp_lanes(spec.cluster, groups, spec.job.demand.dp, lab.network.dp_endpoint)
         members = [[gpu_name(*gpu) for gpu in ring] for ring in rings]
@@ -29,7 +30,7 @@ async def all_reduce(lab: Lab[LabHbd], collective: Collective) -> list[dict[str,
         rings = [lab.hbd.lanes(group, collective.kind, lab.network.dp_endpoint) for group in groups]
         members = [list(map(node_name, group)) for group in groups]
     if not rings:
-        raise ExperimentError("there is no DP ring: that takes two lit groups, and job.dp of 2 or more")
+        raise ExperimentError("there is no DP ring: that takes two groups, and job.dp of 2 or more")
     if size == 0 or size % 4:
         raise InputError(f"{size} bytes is not a whole number of float32 elements; use {size // 4 * 4 + 4}")
     if size > (most := memory_available() // 2 // sum(map(len, rings))):
@@ -44,7 +45,7 @@ async def all_reduce(lab: Lab[LabHbd], collective: Collective) -> list[dict[str,
             "time_s": ring.seconds,
             "algbw_bps": 8 * size / ring.seconds,
             "busbw_bps": 8 * size / ring.seconds * bus_factor("all-reduce", len(ring.members)),
-            "ideal_bps": spec.dcn_bps if collective.role == "dp" else spec.hbd_bps,
+            "ideal_bps": spec.dcn_bps if collective.role == "dp" or tp_crosses_the_dcn(spec) else spec.hbd_bps,
             "wrong": ring.wrong,
         }
         for names, ring in zip(members, await _run(lab, communicator, collective), strict=True)

@@ -12,7 +12,7 @@ from hbdlab.emulator.shell import optics, views
 from hbdlab.emulator.shell.console import Console
 from hbdlab.emulator.shell.interactive import LiveLab, Notation, Recovery
 from hbdlab.emulator.shell.session import LabSession
-from hbdlab.topologies.nodes import node_name
+from hbdlab.topologies.nodes import domain_name, node_name
 
 _HELP = {
     "Look": ("rings", "circuits", "tors", "counters", "trace", "openflow"),
@@ -20,6 +20,7 @@ _HELP = {
     "Break": ("fail", "cut", "slow", "repair"),
     "Take over": ("controller", "light", "loopback", "dark", "dpctl"),
 }
+_NEED_CIRCUITS = {"circuits", "openflow", *_HELP["Take over"]}
 _NEAR_IDEAL = 0.9, 1.02
 _LOG_LINES = 40
 
@@ -39,11 +40,14 @@ class Shell(Console):
         super().run()
 
     def _nodes(self) -> list[str]:
-        return list(map(node_name, range(self._cluster.ring.nodes)))
+        return list(map(node_name, range(self._cluster.hbd.nodes)))
+
+    def _switches(self) -> list[str]:
+        return [*map(domain_name, range(len(self._cluster.hbd.domains))), *self._cluster.dcn.switches]
 
     complete_circuits = complete_light = complete_loopback = complete_dark = complete_mpirun = _completing(_nodes)
     complete_fail = complete_cut = complete_slow = complete_repair = complete_mend = complete_link = _completing(
-        lambda shell: [*shell._nodes(), *shell._cluster.tree.switches]
+        lambda shell: [*shell._nodes(), *shell._switches()]
     )
     complete_switch = complete_fail
     complete_controller = _completing(lambda _: ("start", "stop", "restart", "log"))
@@ -60,8 +64,9 @@ class Shell(Console):
             print(cleandoc(getattr(self, f"do_{word}").__doc__))
             return
         print("HOST COMMAND runs any program, as in: n0g0 ping n4g0. Add & to leave it running; Ctrl-C stops it.")
-        for heading, names in _HELP.items():
-            print(f"\n{heading}")
+        for heading, every in _HELP.items():
+            if names := [name for name in every if self.session.has_circuits or name not in _NEED_CIRCUITS]:
+                print(f"\n{heading}")
             for name in names:
                 usage, _, summary = getattr(self, f"do_{name}").__doc__.splitlines()[0].partition(": ")
                 print(f"  {usage:36} {summary}")
@@ -79,13 +84,13 @@ class Shell(Console):
         return int(word)
 
     def do_rings(self, line: str) -> None:
-        """rings [gpus]: The rings that are lit, and what is broken."""
+        """rings [gpus]: The groups, their rings, and what is broken."""
         health = self.session.health
         print(views.rings(self._cluster, health, self.lab.groups(), self.lab.rings(), self._flag(line, "gpus")))
 
     def do_circuits(self, line: str) -> None:
         """circuits [NODE...]: Each bundle's state, and the ports that it joins."""
-        asked = [node_name(self._cluster.ring.node(word)) for word in self.words(line, 0)]
+        asked = [node_name(self._cluster.hbd.node(word)) for word in self.words(line, 0)]
         states = [state for state in self.lab.circuits() if not asked or state["node"] in asked]
         print(views.circuits(states, set(map(node_name, self.session.health.dead))))
 
@@ -96,7 +101,7 @@ class Shell(Console):
         print(views.tors(self._cluster, self.session.health, self.lab.groups(), sent))
 
     def do_counters(self, line: str) -> None:
-        """counters [reset]: The bytes on each fibre and uplink since the last reset."""
+        """counters [reset]: The bytes on each link of the HBD and each uplink since the last reset."""
         if self._flag(line, "reset"):
             self._zero = self.lab.counters()
         else:
@@ -109,7 +114,7 @@ class Shell(Console):
         """
         source, target, *port = self.words(line, 2, 3)
         hops = self.lab.trace(source, target, *map(self._number, port))
-        print(views.path(hops, receiver := target.removesuffix(RING_ONLY)))
+        print(views.path(self._cluster, hops, receiver := target.removesuffix(RING_ONLY)))
         if (last := hops[-1]).node != receiver:
             fate = f"was lost after {last.node}" if last.arrived or last.left else f"found no way out of {last.node}"
             raise ExperimentError(f"the packet {fate}")
@@ -145,7 +150,7 @@ class Shell(Console):
 
     def do_mpirun(self, line: str) -> None:
         """mpirun NODE PROGRAM...: Run Open MPI on that node's ring, a rank on each GPU."""
-        node = node_name(self._cluster.ring.node(views.node_of(self.words(line, 2)[0])))
+        node = node_name(self._cluster.hbd.node(views.node_of(self.words(line, 2)[0])))
         hosts = next((ring for ring in self.lab.rings() if node in map(views.node_of, ring)), None)
         if hosts is None:
             raise ExperimentError(f"{node} is in no ring; rings shows the nodes that are")
@@ -179,11 +184,11 @@ class Shell(Console):
         return self.words(line.replace("-", " ").strip("[]"), least, most)
 
     def _show(self, recovery: Recovery) -> None:
-        print(views.recovery(recovery))
+        print(views.recovery(recovery, optical=self.session.has_circuits))
         self.do_rings("")
 
     def do_fail(self, line: str) -> None:
-        """fail NODE|SWITCH...: Kill nodes or Fat-Tree switches, as in: fail n1"""
+        """fail NODE|SWITCH...: Kill nodes or switches, as in: fail n1"""
         self._show(self.lab.fail(*self.words(line, 1)))
 
     def do_cut(self, line: str) -> None:
@@ -191,7 +196,7 @@ class Shell(Console):
         self._show(self.lab.cut(*self._ends(line, 2, 2)))
 
     def do_slow(self, line: str) -> None:
-        """slow END [END] SHARE: Slow a link or a Fat-Tree switch, as in: slow n0 n1 50%"""
+        """slow END [END] SHARE: Slow a link or a switch, as in: slow n0 n1 50%"""
         *ends, share = self._ends(line, 2, 3)
         self._show(self.lab.inject(slow=ends, to=share))
 
@@ -222,6 +227,7 @@ class Shell(Console):
 
         A start reads the controller's file again, so you can edit it while the lab stays up.
         """
+        self.session.need_circuits()
         action = "".join(self.words(line, 0, 1))
         if action not in ("", "stop", "start", "restart", "log"):
             raise self.usage()
@@ -260,7 +266,8 @@ class Shell(Console):
 
     def do_dpctl(self, line: str) -> None:
         """dpctl COMMAND...: Run ovs-ofctl on every living switch: dpctl dump-flows"""
+        self.session.need_circuits()
         self.words(line, 1)
-        for node in sorted(set(range(self._cluster.ring.nodes)) - self.session.health.dead):
+        for node in sorted(set(range(self._cluster.hbd.nodes)) - self.session.health.dead):
             print(f"*** {node_name(node)}\n{optics.ofctl(node, line.split())}", end="")
         self.lab.settle()

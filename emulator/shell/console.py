@@ -135,8 +135,9 @@ class Console(CLI):
     def _hint(self, word: str, rest: str) -> str:
         cluster = self.session.spec.cluster
         for pattern, look_up in (
-            (r"n\d+", cluster.ring.node),
-            (r"(tor|agg|core)\d+", cluster.tree.switch),
+            (r"n\d+", cluster.hbd.node),
+            (r"hbd\d+", cluster.hbd.domain),
+            (r"(tor|agg|core)\d+", cluster.dcn.switch),
             (r"[a-z]\d+(\D+\d*)?", self.lab.host),
         ):
             if re.fullmatch(pattern, word):

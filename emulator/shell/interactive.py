@@ -4,23 +4,22 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from hbdlab.core.errors import InputError
 from hbdlab.emulator.packet.network import devices, host_names
-from hbdlab.emulator.packet.network.counters import parse_devices
-from hbdlab.emulator.shell import optics
+from hbdlab.emulator.shell import optics, rival_links
 from hbdlab.emulator.shell.collective import all_reduce
 from hbdlab.emulator.shell.iperf import iperf
 from hbdlab.emulator.shell.packet_path import Hop, trace_packet
 from hbdlab.emulator.shell.session import LabSession
 from hbdlab.topologies.damage import Damage
+from hbdlab.topologies.dcn.base import tor_name
 from hbdlab.topologies.faults import Fault
-from hbdlab.topologies.hbd.khop import Bundle
+from hbdlab.topologies.hbd.khop import Bundle, KHopRing
 from hbdlab.topologies.hbd.tracing import trace_rings
 from hbdlab.topologies.health import Health
-from hbdlab.topologies.nodes import fibre, gpu_name, node_name
+from hbdlab.topologies.nodes import Gpu, fibre, gpu_name, node_name
 
 Recovery = dict[str, Any] | None
 """An entry of a result's ``recoveries``; None if the fault broke no group."""
@@ -40,24 +39,24 @@ class LiveLab:
 
     def __init__(self, session: LabSession, notation: Notation) -> None:
         self._session, self._notation = session, notation
-        self._cluster, self._ring = session.spec.cluster, session.spec.cluster.ring
+        self._cluster, self._hbd = session.spec.cluster, session.spec.cluster.hbd
         self.net = session.lab.network.net
         """The Mininet object."""
         self.net.iperf = partial(iperf, self.net)
         self.addresses = host_names.host_addresses(self._cluster)
         """The address behind each host name."""
-        for host in self.net.hosts:
-            for port in map(host.intf, devices.HBD_DEVICES):
+        for node, gpu in self._hbd.gpus():
+            host = self.net[gpu_name(node, gpu)]
+            for port in map(host.intf, devices.hbd_devices(self._hbd, node)):
                 port.ip, port.prefixLen = self.addresses[host.name + host_names.RING_ONLY], 32
 
     def groups(self) -> list[list[str]]:
         """The TP groups, each as its nodes in ring order."""
-        return [list(map(node_name, live.nodes)) for live in self._session.ring.rings.groups]
+        return [list(map(node_name, group)) for group in self._session.read(lambda: sorted(self._session.lab.groups))]
 
     def rings(self) -> list[list[str]]:
-        """Every closed ring, of whatever size, as its GPUs in the order that the light visits them."""
-        found = self._session.read(lambda: trace_rings(self._ring, self._session.ring.rings.circuits, self._damage()))
-        return [[gpu_name(*near[:2]) for near, _ in ring.links] for ring in found]
+        """Every closed ring, of whatever size, as its GPUs in the order that the data visits them."""
+        return [[gpu_name(*gpu) for gpu in ring] for ring in self._session.read(self._closed_rings)]
 
     def circuits(self) -> list[dict[str, Any]]:
         """The state of each bundle of each node."""
@@ -65,31 +64,31 @@ class LiveLab:
         return [self._state(*each)._asdict() for each in every]
 
     def counters(self) -> dict[tuple[str, str], int]:
-        """The bytes sent so far, by (sender, receiver), on every fibre pair and every link of the Fat-Tree."""
-        sent: dict[tuple[str, str], int] = {}
-        ports = parse_devices(Path("/proc/thread-self/net/dev").read_text())
-        for pair in self._ring.fibres():
-            for near, far in (pair, pair[::-1]):
-                lanes = self._ring.path_between(near, far).ports
-                sent[node_name(near), node_name(far)] = sum(ports[devices.port_device(near, n)].tx_bytes for n in lanes)
-        for (sender, device), count in self._session.lab.counters.dcn().items():
+        """The bytes sent so far, by (sender, receiver), on every link that leaves a node or joins two switches."""
+        counters = self._session.lab.counters
+        sent = (
+            optics.sent_bytes(self._ring) if self._session.has_circuits else rival_links.sent_bytes(self._hbd, counters)
+        )
+        tor_of = {gpu_name(*gpu): tor_name(self._cluster.dcn.attachment(*gpu)[0]) for gpu in self._hbd.gpus()}
+        for (sender, device), count in counters.dcn().items():
             if device == devices.DCN_DEVICE:
-                sent[sender, f"tor{self._cluster.tree.tor_of(self._ring.node(sender.partition('g')[0]))}"] = count
+                sent[sender, tor_of[sender]] = count
             elif device.startswith(devices.device_to("")):
                 sent[sender, device.removeprefix(devices.device_to(""))] = count
         return sent
 
     def openflow(self) -> list[dict[str, Any]]:
         """The latest thousand port events, flow-mods, errors and changes of a control channel, oldest first."""
+        self._session.need_circuits()
         latest = self._session.read(lambda: list(self._session.messages))
         return [vars(message).copy() for message in sorted(latest, key=lambda message: message.t)]
 
     def fail(self, *names: str) -> Recovery:
-        """Kill nodes or Fat-Tree switches."""
+        """Kill nodes, or switches of the DCN or of the HBD."""
         return self.inject(fail=names)
 
     def cut(self, one: str, other: str) -> Recovery:
-        """Cut the fibre pair between two nodes, or the link between two Fat-Tree switches."""
+        """Cut the fibre pair between two nodes, or the link between two switches of the DCN."""
         return self.inject(cut=(one, other))
 
     def repair(self, *names: str) -> Recovery:
@@ -122,6 +121,7 @@ class LiveLab:
 
     def light(self, one: str, other: str) -> None:
         """Light the path between two nodes from both ends, in place of whatever those two bundles had lit."""
+        self._session.need_circuits()
         pair = self._notation.fault({"cut": (one, other)}).fibre
         if pair is None:
             raise InputError(f"{one} and {other} are electrical switches; name two nodes, such as n0 n2")
@@ -174,12 +174,25 @@ class LiveLab:
             return spelled
         if re.fullmatch(r"n\d+", spelled) and spelled in self.net:
             raise InputError(f"{spelled} is a node's switch; name one of its GPUs, such as {spelled}g0")
-        last = gpu_name(self._ring.nodes - 1, self._ring.gpus_per_node - 1)
+        if (plain := spelled.removesuffix(host_names.RING_ONLY)) in self.addresses:
+            raise InputError(f"{plain} has no HBD port on {self._hbd.label}; use {plain}")
+        last = gpu_name(self._hbd.nodes - 1, self._hbd.gpus_per_node - 1)
         raise InputError(f"there is no host {name!r}; use n0g0 to {last}")
 
     @property
     def _health(self) -> Health:
         return self._session.health
+
+    @property
+    def _ring(self) -> KHopRing:
+        self._session.need_circuits()
+        return self._cluster.ring
+
+    def _closed_rings(self) -> list[list[Gpu]]:
+        if not self._session.has_circuits:
+            return rival_links.closed_rings(self._hbd, self._health, sorted(self._session.lab.groups))
+        traced = trace_rings(self._ring, self._session.ring.rings.circuits, self._damage())
+        return [[(near.node, near.gpu) for near, _ in ring.links] for ring in traced]
 
     def _damage(self) -> Damage:
         return self._health.damage(self._cluster)

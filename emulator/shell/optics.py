@@ -3,10 +3,12 @@
 import shutil
 import subprocess
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from hbdlab.core.errors import ExperimentError, MachineError
-from hbdlab.emulator.packet.network.devices import switch_socket
+from hbdlab.emulator.packet.network.counters import parse_devices
+from hbdlab.emulator.packet.network.devices import port_device, switch_socket
 from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.hbd.khop import Bundle, KHopRing
 from hbdlab.topologies.hbd.tracing import SwitchState, follow
@@ -37,6 +39,17 @@ def bundle_state(ring: KHopRing, state: SwitchState, damage: Damage, node: int, 
     name = next((name for name, circuits in legal if circuits == lit), "illegal")
     carries = all(follow(ring, state, damage, GpuPort(node, *gpu)) for gpu in bundle.gpus)
     return BundleState(node_name(node), bundle.number, name, sorted(lit.items()), carries)
+
+
+def sent_bytes(ring: KHopRing) -> dict[tuple[str, str], int]:
+    """On each fibre pair, by (sender, receiver)."""
+    sent = {}
+    ports = parse_devices(Path("/proc/thread-self/net/dev").read_text())
+    for pair in ring.fibres():
+        for near, far in (pair, pair[::-1]):
+            lanes = ring.path_between(near, far).ports
+            sent[node_name(near), node_name(far)] = sum(ports[port_device(near, lane)].tx_bytes for lane in lanes)
+    return sent
 
 
 def flows(bundle: Bundle, lanes: tuple[int, int] | None) -> dict[int, int]:

@@ -7,19 +7,25 @@ import time
 from collections import deque
 from collections.abc import Callable, Coroutine
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from hbdlab.core.errors import ExperimentError
+from hbdlab.core.errors import ExperimentError, InputError
 from hbdlab.emulator.control.settling import Settling
 from hbdlab.emulator.events import Event, OpenFlowMessage, Recovered, Warned
 from hbdlab.emulator.packet.circuits.optical_ring import OpticalRing
+from hbdlab.emulator.packet.hbd import LabHbd
 from hbdlab.emulator.packet.lab import Lab
 from hbdlab.emulator.packet.network.host_names import publish_names
 from hbdlab.emulator.packet.network.ring_routes import RingRoutes
 from hbdlab.emulator.packet.options import LabOptions
+from hbdlab.emulator.packet.rivals.pooled_fabric import PooledFabric
+from hbdlab.emulator.shell import rival_links
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.hbd.routes import RingTable, ring_tables
 from hbdlab.topologies.health import Health
+from hbdlab.topologies.nodes import Gpu
 
 _Value = TypeVar("_Value")
 _POLL_S = 0.01
@@ -44,10 +50,11 @@ class LabSession:
     """``open`` and ``call`` are for the main thread. Nothing closes it: the sandbox takes it along."""
 
     def __init__(self, spec: RunSpec, options: LabOptions) -> None:
-        publish_names(spec.cluster)
+        publish_names(spec)
         self.spec, self.options = spec, options
-        self.lab = Lab(spec, options, _OutlivingRing, self._keep)
-        self.ring = self.lab.hbd
+        self.has_circuits = isinstance(spec.cluster.hbd, KHopRing)
+        hbd: type[LabHbd] = _OutlivingRing if self.has_circuits else PooledFabric
+        self.lab = Lab(spec, options, hbd, self._keep)
         self.messages: deque[OpenFlowMessage] = deque(maxlen=1000)
         self.warnings: list[str] = []
         self._settling = Settling(options.patience_s * _QUIET_SHARE, options.patience_s * _SILENCE_SHARE)
@@ -56,6 +63,17 @@ class LabSession:
         self._routed: tuple[float, int] | None = None
         self._ready: Future[None] = Future()
         self._ended: Future[None] = Future()
+
+    @property
+    def ring(self) -> _OutlivingRing:
+        """The optical switches and their controller."""
+        self.need_circuits()
+        return cast(_OutlivingRing, self.lab.hbd)
+
+    def need_circuits(self) -> None:
+        if not self.has_circuits:
+            fabric = self.spec.cluster.hbd.label
+            raise InputError(f"{fabric} has no circuits and no controller; this needs cluster.fabric: khop")
 
     @property
     def health(self) -> Health:
@@ -104,20 +122,25 @@ class LabSession:
 
     async def _stay_up(self) -> None:
         try:
-            await self.ring.first_groups()
+            await self.lab.hbd.first_groups()
         except ExperimentError as error:  # a controller that lights nothing is worth a look from inside
             self.warnings.append(str(error))
         self.lab.journal.begin()
         self._ready.set_result(None)
         while True:
             if (version := self._version()) != self._routed and not self.lab.injector.timing_a_recovery:
-                damage = self.health.damage(self.spec.cluster)
-                await asyncio.to_thread(self._routes.follow_the_light, dict(self.ring.rings.circuits), damage)
+                await asyncio.to_thread(self._routes.follow, self._route_tables())
                 self._routed = version
             await asyncio.sleep(_POLL_S)
 
+    def _route_tables(self) -> dict[Gpu, RingTable]:
+        cluster = self.spec.cluster
+        if self.has_circuits:
+            return ring_tables(cluster.ring, self.ring.rings.circuits, self.health.damage(cluster))
+        return rival_links.route_tables(cluster.hbd, self.health)
+
     def _version(self) -> tuple[float, int]:
-        return self.ring.last_switched, self.lab.injector.changes
+        return self.ring.last_switched if self.has_circuits else 0.0, self.lab.injector.changes
 
     def _keep(self, events: list[Event]) -> None:
         for event in events:
@@ -136,7 +159,17 @@ class LabSession:
         return self._recovered[-1] if self._recovered else None
 
     async def settle(self) -> None:
-        """Wait until the controller has finished and the routes have followed."""
+        """Wait until the groups are what they will be, and the routes have followed."""
+        if self.has_circuits:
+            await self._controller_finished()
+        else:
+            while self.lab.scheduler.busy or not self.lab.hbd.settled():
+                await asyncio.sleep(_POLL_S)
+        self.lab.groups.recoveries.flush(time.monotonic())
+        self.lab.journal.flush()
+        await self.catch_up()
+
+    async def _controller_finished(self) -> None:
         ring = self.ring
         began = busy_at = time.monotonic()
         while (now := time.monotonic()) - began < self.options.patience_s:  # a controller may never rest
@@ -147,9 +180,6 @@ class LabSession:
             if self._settling.is_over(ring.still_s(busy_at), self._nothing_is_missing):
                 break
             await asyncio.sleep(_POLL_S)
-        self.lab.groups.recoveries.flush(time.monotonic())
-        self.lab.journal.flush()
-        await self.catch_up()
 
     def _nothing_is_missing(self) -> bool:
         """Nothing is expected of a controller that is stopped."""
@@ -157,6 +187,9 @@ class LabSession:
 
     async def catch_up(self) -> None:
         """Take in flows that were set by hand. Raises, once, if the controller has crashed."""
+        if not self.has_circuits:
+            await self._routes_followed()
+            return
         if self.options.datapath == "ovs":
             for node in range(self.spec.cluster.ring.nodes):
                 self.ring.tell_switch("read_back", node)
@@ -164,9 +197,12 @@ class LabSession:
         await asyncio.sleep(_POLL_S)
         if time.monotonic() - self.ring.last_switched < _READ_BACK_S + _POLL_S:  # a new ring has yet to be probed
             await asyncio.sleep(_READ_BACK_S)
-        asked = self._version()
-        while self._routed is None or self._routed < asked:
-            await asyncio.sleep(_POLL_S)
+        await self._routes_followed()
         crash, self.ring.crash = self.ring.crash, None
         if crash:
             raise ExperimentError(f"{crash}\nThe switches keep their circuits until the controller is started again.")
+
+    async def _routes_followed(self) -> None:
+        asked = self._version()
+        while self._routed is None or self._routed < asked:
+            await asyncio.sleep(_POLL_S)

@@ -1,14 +1,16 @@
 """The live lab's state as text."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from hbdlab.emulator.packet.network.devices import DCN_DEVICE
 from hbdlab.emulator.shell.interactive import Recovery
 from hbdlab.emulator.shell.packet_path import Hop
 from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.dcn.base import tor_name
+from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.health import Health
-from hbdlab.topologies.nodes import node_name
+from hbdlab.topologies.nodes import domain_name, gpu_name, node_name
 
 Sent = Mapping[tuple[str, str], int]
 
@@ -30,6 +32,15 @@ def node_of(host: str) -> str:
     return host.partition("g")[0]
 
 
+def _dcn_name(cluster: Cluster) -> str:
+    return "the Fat-Tree" if cluster.dcn.rails == 1 else "the rails"
+
+
+def _domains(cluster: Cluster) -> list[str]:
+    ends = [dict.fromkeys(map(node_name, (nodes[0], nodes[-1]))) for nodes in cluster.hbd.domains]
+    return [f"switch {domain_name(domain)}: {' to '.join(names)}" for domain, names in enumerate(ends)]
+
+
 def rings(cluster: Cluster, health: Health, groups: list[list[str]], closed: list[list[str]], gpus: bool) -> str:
     lines, number_of = [], {frozenset(group): number for number, group in enumerate(groups)}
     for ring in closed:
@@ -40,19 +51,24 @@ def rings(cluster: Cluster, health: Health, groups: list[list[str]], closed: lis
             lines.append(f"group {number}: {' '.join(groups[number])}")
         if gpus:
             lines.append(f"  {' '.join(ring)}")
-    used = {cluster.ring.node(node_of(gpu)) for ring in closed for gpu in ring}
+    used = {cluster.hbd.node(node_of(gpu)) for ring in closed for gpu in ring}
     useless = health.damage(cluster).nodes
+    slow = {_link(pair): share for pair, share in health.slow_fibres.items()}
+    slow |= {domain_name(domain): share for domain, share in health.slow_domains.items()}
+    slow |= {_link(part): share for part, share in health.slow_in_the_dcn.items()}
     lists = {
-        "in no ring": map(node_name, sorted(set(range(cluster.ring.nodes)) - used - useless)),
-        "dead": [*map(node_name, sorted(health.dead)), *sorted(health.dead_switches)],
+        "in no ring": map(node_name, sorted(set(range(cluster.hbd.nodes)) - used - useless)),
+        "dead": [
+            *map(node_name, sorted(health.dead)),
+            *map(domain_name, sorted(health.dead_domains)),
+            *sorted(health.dead_switches),
+        ],
         "alive but of no use": map(node_name, sorted(useless - health.dead)),
         "cut": [*map(_link, sorted(health.cut)), *map(_link, sorted(health.cut_uplinks))],
-        "slow": [
-            f"{_link(part)} ({share:.0%})"
-            for part, share in (*health.slow_fibres.items(), *health.slow_in_the_dcn.items())
-        ],
+        "slow": [f"{name} ({share:.0%})" for name, share in slow.items()],
     }
-    lines = lines or ["no ring is lit"]
+    nothing = "no ring is lit" if isinstance(cluster.hbd, KHopRing) else "no group is whole"
+    lines = (lines or [nothing]) + _domains(cluster)
     return "\n".join(lines + [f"{label}: {text}" for label, items in lists.items() if (text := " ".join(items))])
 
 
@@ -71,43 +87,67 @@ def circuits(states: Iterable[Mapping[str, Any]], dead: set[str]) -> str:
     return table(("node", "bundle", "state", "circuits"), rows)
 
 
-def recovery(found: Recovery) -> str:
+def recovery(found: Recovery, *, optical: bool) -> str:
     if found is None:
         return "No group broke."
     if found["outage_ms"] is None:
-        return f"Groups broken: {found['groups_touched']}. No new ring was lit."
-    labels = {"detect_ms": "detected", "rewire_ms": "rewired", "outage_ms": "carrying light"}
+        return f"Groups broken: {found['groups_touched']}. The job would have fewer groups than before."
+    rewired = {"rewire_ms": "rewired", "outage_ms": "carrying light"} if optical else {"outage_ms": "regrouped"}
+    labels = {"detect_ms": "detected"} | rewired
     times = [f"{label} at {found[key]:.1f} ms" for key, label in labels.items() if found[key] is not None]
     return f"Groups touched: {found['groups_touched']}; {', '.join(times)}."
 
 
-def path(hops: Sequence[Hop], target: str) -> str:
+def path(cluster: Cluster, hops: Sequence[Hop], target: str) -> str:
     rows = [(number, hop.node, hop.arrived or "", hop.left or "") for number, hop in enumerate(hops)]
     text = table(("hop", "at", "in", "out"), rows)
     if hops[-1].node != target:
         return text
-    return f"{text}\nDelivered over {'the Fat-Tree' if hops[-1].arrived == DCN_DEVICE else 'the ring'}."
+    hbd = "the domain's switch" if cluster.hbd.domains else "the ring"
+    return f"{text}\nDelivered over {_dcn_name(cluster) if hops[-1].arrived == DCN_DEVICE else hbd}."
 
 
 def tors(cluster: Cluster, health: Health, groups: list[list[str]], sent: Sent) -> str:
     roles = {node: f"group {number}" for number, group in enumerate(groups) for node in group}
     roles |= dict.fromkeys(map(node_name, health.dead), "dead")
-    rows = []
-    for number in range(cluster.tree.tors):
-        tor, uplinks = f"tor{number}", [link for link in cluster.tree.links() if link[0] == f"tor{number}"]
-        nodes = [f"{node} ({roles.get(node, 'idle')})" for node in map(node_name, cluster.tree.nodes_under(number))]
+    dcn, rows = cluster.dcn, []
+    for number in range(dcn.tors):
+        tor = tor_name(number)
+        uplinks = [link for link in dcn.links() if link[0] == tor]
+        gpu = "" if dcn.rails == 1 else f"g{dcn.rail_of(number)}"
+        nodes = [f"{node}{gpu} ({roles.get(node, 'idle')})" for node in map(node_name, dcn.nodes_under(number))]
         working = [link[1] for link in uplinks if health.uplink_share(link)]
         state = "dead" if tor in health.dead_switches else " ".join(working) or "none"
         from_gpus = sum(count for (near, far), count in sent.items() if far == tor and near.startswith("n"))
         rows.append((tor, ", ".join(nodes), state, from_gpus, sum(sent[link] for link in uplinks)))
-    return table(("ToR", "nodes", "uplinks", "bytes from GPUs", "bytes sent up"), rows)
+    return table(("ToR", "nodes" if dcn.rails == 1 else "GPUs", "uplinks", "bytes from GPUs", "bytes sent up"), rows)
 
 
 def counters(cluster: Cluster, sent: Sent) -> str:
-    fibres = [(node_name(one), node_name(other)) for one, other in cluster.ring.fibres()]
-    links = [(link, sent[link], sent[link[::-1]]) for link in (*fibres, *cluster.tree.links())]
-    rows = [("-".join(link), there, back) for link, there, back in links if there or back]
-    optical = sum(there + back for _, there, back in links[: len(fibres)])
-    electrical = sum(count for (near, far), count in sent.items() if near.startswith("n") and far.startswith("tor"))
-    totals = f"On fibres: {optical:,} bytes. From GPUs into the Fat-Tree: {electrical:,} bytes."
-    return f"{table(('link', 'bytes there', 'bytes back'), rows)}\n{totals}" if rows else totals
+    hbd = cluster.hbd
+    fibres = _both_ways(sent, [(node_name(one), node_name(other)) for one, other in hbd.fibres()])
+    to_switches = []
+    for domain, nodes in enumerate(hbd.domains):
+        for node in nodes:
+            ports = _both_ways(sent, [(gpu_name(*gpu), domain_name(domain)) for gpu in hbd.gpus([node])])
+            name = f"{node_name(node)}-{domain_name(domain)}"
+            to_switches.append(_Load(name, sum(port.there for port in ports), sum(port.back for port in ports)))
+    totals = []
+    if fibres:
+        totals.append(f"On fibres: {sum(link.there + link.back for link in fibres):,} bytes.")
+    if to_switches:
+        totals.append(f"From GPUs into the HBD's switches: {sum(link.there for link in to_switches):,} bytes.")
+    to_tors = sum(count for (near, far), count in sent.items() if near.startswith("n") and far.startswith("tor"))
+    totals.append(f"From GPUs into {_dcn_name(cluster)}: {to_tors:,} bytes.")
+    rows = [link for link in (*fibres, *to_switches, *_both_ways(sent, cluster.dcn.links())) if link.there or link.back]
+    return (f"{table(('link', 'bytes there', 'bytes back'), rows)}\n" if rows else "") + " ".join(totals)
+
+
+class _Load(NamedTuple):
+    link: str
+    there: int
+    back: int
+
+
+def _both_ways(sent: Sent, links: Iterable[tuple[str, str]]) -> list[_Load]:
+    return [_Load(f"{near}-{far}", sent[near, far], sent[far, near]) for near, far in links]

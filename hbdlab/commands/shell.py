@@ -21,14 +21,17 @@ def command(
     from hbdlab.core.units import format_rate
     from hbdlab.experiments.run.standing_lab import left_out, prepare_live, run_shell
     from hbdlab.experiments.scenario import load_scenario
+    from hbdlab.topologies.hbd.khop import KHopRing
+    from hbdlab.topologies.hbd.pooled import NoHbd
 
     loaded = load_scenario(scenario, settings or ())
     engine = prepare_live(loaded, datapath, controller, framework, controller_command)
-    spec, ring, out = engine.spec, engine.spec.cluster.ring, console(stderr=True)
-    rates = f"{format_rate(spec.hbd_bps, 3)} on the ring and {format_rate(spec.dcn_bps, 3)} to its ToR"
-    out.print(
-        f"{ring.nodes} nodes of {ring.gpus_per_node} GPUs, K={ring.k}, TP-{spec.job.demand.tp}. A GPU has {rates}."
-    )
+    spec, hbd, out = engine.spec, engine.spec.cluster.hbd, console(stderr=True)
+    fabric = f"K={hbd.k}" if isinstance(hbd, KHopRing) else hbd.label
+    rates = f"{format_rate(spec.dcn_bps, 3)} to its ToR"
+    if not isinstance(hbd, NoHbd):
+        rates = f"{format_rate(spec.hbd_bps, 3)} {'to its switch' if hbd.domains else 'on the ring'} and {rates}"
+    out.print(f"{hbd.nodes} nodes of {hbd.gpus_per_node} GPUs, {fabric}, TP-{spec.job.demand.tp}. A GPU has {rates}.")
     ignored = f" Left out of the scenario: {', '.join(sections)}." if (sections := left_out(loaded)) else ""
     out.print(f"No job runs here.{ignored} Type help for the commands.")
     try:

@@ -10,6 +10,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from hbdlab.topologies.hbd.base import Hbd
+from hbdlab.topologies.hbd.pooled import FixedRings, NoHbd
 from hbdlab.topologies.nodes import Gpu, GpuPort, Link, node_name
 
 MAC = "02:00:00:00:00:01"
@@ -37,6 +39,14 @@ class Endpoint(NamedTuple):
 
 DcnEndpoints = Callable[[int, int], Endpoint]
 """Gives what a node's GPU uses for the job's traffic in the DCN."""
+
+
+def hbd_devices(hbd: Hbd, node: int) -> tuple[str, ...]:
+    """The HBD ports that each of a node's GPUs has."""
+    left_over = isinstance(hbd, FixedRings) and node >= len(hbd.rings) * hbd.ring_nodes
+    if left_over or isinstance(hbd, NoHbd):
+        return ()
+    return (SWITCHED_DEVICE,) if hbd.domains else HBD_DEVICES
 
 
 def fixed_ring(gpus: Sequence[Gpu]) -> list[Link]:

@@ -8,13 +8,15 @@ from pathlib import Path
 from hbdlab.core.errors import MachineError
 from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.network.fast_mininet import enter_command
+from hbdlab.emulator.packet.network.tp_ports import tp_crosses_the_dcn
 from hbdlab.emulator.packet.sandbox import syscalls
+from hbdlab.emulator.spec import RunSpec
 from hbdlab.topologies.addresses import dcn_address, hbd_address
 from hbdlab.topologies.cluster import Cluster
 from hbdlab.topologies.nodes import gpu_name
 
 RING_ONLY = "-hbd"
-"""Added to a host's name, it gives the address that only the ring carries."""
+"""Added to a host's name, it gives the address that only the HBD carries."""
 
 _FOLDER = Path("/run/hbdlab")
 _HOSTS = Path("/etc/hosts")
@@ -24,7 +26,6 @@ _OPEN_MPI = {
     "oob_tcp_if_include": devices.DCN_DEVICE,
     "pml": "ob1",
     "btl": "tcp,self",
-    "btl_tcp_if_include": devices.HBD_DEVICES[0],  # both ports have the one address; the routes choose the port
     # Every host believes that it has the machine's processors to itself.
     "mpi_yield_when_idle": "1",
     "hwloc_base_binding_policy": "none",
@@ -36,14 +37,15 @@ def host_addresses(cluster: Cluster) -> dict[str, str]:
     known = {}
     for node, gpu in cluster.hbd.gpus():
         known[gpu_name(node, gpu)] = dcn_address(cluster.dcn, node, gpu)
-        known[gpu_name(node, gpu) + RING_ONLY] = hbd_address(node, gpu)
+        if devices.hbd_devices(cluster.hbd, node):
+            known[gpu_name(node, gpu) + RING_ONLY] = hbd_address(node, gpu)
     return known
 
 
-def publish_names(cluster: Cluster) -> None:
+def publish_names(spec: RunSpec) -> None:
     """Only the sandbox sees the new /etc/hosts: it is a mount in the sandbox's own namespace."""
     _FOLDER.mkdir()
-    text = "".join(f"{address} {name}\n" for name, address in host_addresses(cluster).items())
+    text = "".join(f"{address} {name}\n" for name, address in host_addresses(spec.cluster).items())
     with suppress(OSError):
         text += _HOSTS.read_text(errors="replace")
     (_FOLDER / "hosts").write_text(text)
@@ -56,5 +58,7 @@ def publish_names(cluster: Cluster) -> None:
     (_FOLDER / "rsh").write_text(f'#!/bin/sh\nhost=${{1%{RING_ONLY}}}\nshift\nexec {enter} sh -c "$*"\n')
     (_FOLDER / "rsh").chmod(0o755)
     os.environ.update(OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1")
-    for key, value in _OPEN_MPI.items():
+    # This only chooses the address that a rank listens on. The routes choose the port.
+    device = devices.DCN_DEVICE if tp_crosses_the_dcn(spec) else devices.HBD_DEVICES[0]
+    for key, value in (_OPEN_MPI | {"btl_tcp_if_include": device}).items():
         os.environ.setdefault(f"OMPI_MCA_{key}", value)

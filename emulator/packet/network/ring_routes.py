@@ -1,7 +1,9 @@
-"""IP routes that follow the light: a GPU reaches every GPU that it is spliced to, relayed by those between.
+"""IP routes over the HBD: a GPU reaches every GPU of its ring, relayed by those between, or of its domain.
 
 A collective talks only to its neighbours and needs none of this. Programs such as ping and MPI do.
 """
+
+from collections.abc import Mapping
 
 from hbdlab.core.errors import MachineError
 from hbdlab.emulator.packet.network import devices
@@ -10,19 +12,16 @@ from hbdlab.emulator.packet.sandbox.namespaces import inside, set_sysctls
 from hbdlab.emulator.packet.sandbox.tools import in_parallel, run_tool
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.topologies.addresses import HBD_PREFIX, dcn_address, hbd_address
-from hbdlab.topologies.damage import Damage
-from hbdlab.topologies.hbd.routes import RingTable, ring_tables
-from hbdlab.topologies.hbd.tracing import SwitchState
+from hbdlab.topologies.hbd.routes import RingTable
 from hbdlab.topologies.nodes import Gpu, gpu_name
 
 
 class RingRoutes:
     def __init__(self, spec: RunSpec) -> None:
         self._spec = spec
-        self._installed: dict[Gpu, RingTable] = {}
+        self._installed: Mapping[Gpu, RingTable] = {}
 
-    def follow_the_light(self, state: SwitchState, damage: Damage) -> None:
-        tables = ring_tables(self._spec.cluster.ring, state, damage)
+    def follow(self, tables: Mapping[Gpu, RingTable]) -> None:
         changed = [gpu for gpu, table in tables.items() if table != self._installed.get(gpu)]
         in_parallel(lambda gpu: self._install(gpu, tables[gpu]), changed)
         self._installed = tables
