@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Coroutine
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from importlib import import_module
 from typing import Any, TypeVar, cast
 
 from hbdlab.core.errors import ExperimentError, InputError
@@ -154,6 +155,8 @@ class LabSession:
     async def inject(self, fault: Fault) -> Recovered | None:
         """Returns once the lab is at rest, with the recovery if the fault broke a group."""
         self._recovered.clear()
+        if fault.in_the_dcn:
+            import_module("networkx")  # now, or the recovery's times would include that
         await asyncio.shield(self.lab.injector.inject(fault))  # half a fault is no state of the hardware
         await self.settle()
         return self._recovered[-1] if self._recovered else None

@@ -18,6 +18,7 @@ _COLUMNS = (1, 9, 0, 8, 3, 11)
 """Where /proc/net/dev has the fields of ``PortCounters``: packets, bytes and drops, each received and then sent."""
 _TP_COPIES = "lo"
 """A router's loopback gets a copy of TP's packets. It counts them, and then drops them as another host's."""
+_ETHERNET_HEADER = 14
 
 
 def parse_devices(text: str) -> dict[str, PortCounters]:
@@ -81,7 +82,9 @@ class Counters:
         counts = {}
         for router in self._dcn.switches:
             for device, counted in self._read(router).items():
-                counts[router, device] = counted.tx_bytes
+                # A loopback counts a frame without its header.
+                headers = _ETHERNET_HEADER * counted.tx_packets if device == _TP_COPIES else 0
+                counts[router, device] = counted.tx_bytes + headers
                 if (gpu := device.removeprefix(devices.device_to(""))) in self.senders or (
                     guests and gpu in self._guests
                 ):

@@ -3,11 +3,9 @@
 from typing import NamedTuple
 
 from hbdlab.emulator.spec import RunSpec
-from hbdlab.emulator.workloads.collectives import bus_factor, port_bytes, stages
+from hbdlab.emulator.workloads.collectives import LINKS_THROUGH_A_SWITCH, collective_cost
 from hbdlab.emulator.workloads.graph import Collective
 from hbdlab.topologies.hbd.pooled import NoHbd, SwitchedDomains
-
-_LINKS_THROUGH_A_SWITCH = 2
 
 
 class PortLoad(NamedTuple):
@@ -36,12 +34,12 @@ def tp_crosses_the_dcn(spec: RunSpec) -> bool:
 
 def tp_load(spec: RunSpec, collective: Collective) -> PortLoad:
     hbd, ranks, kind, size = spec.cluster.hbd, spec.job.demand.tp, collective.kind, collective.size_bytes
-    if not isinstance(hbd, NoHbd | SwitchedDomains):
-        return PortLoad(2, port_bytes(kind, ranks, size), spec.hbd_bps / 2, stages(kind, ranks), 1, connections=2)
+    relayed = not isinstance(hbd, NoHbd | SwitchedDomains)
+    sent, links = collective_cost(kind, ranks, size, relayed=relayed)
+    if relayed:
+        return PortLoad(2, sent / 2, spec.hbd_bps / 2, links, links_a_stage=1, connections=2)
     rate_bps = spec.dcn_bps if tp_crosses_the_dcn(spec) else spec.hbd_bps
-    if kind != "all-to-all":
-        sent = size * bus_factor(kind, ranks)
-        return PortLoad(1, sent, rate_bps, stages(kind, ranks), _LINKS_THROUGH_A_SWITCH, connections=1)
-    # What goes to the GPU's own domain leaves by the other port.
-    near = len(hbd.gpus(hbd.domains[0])) if hbd.domains and tp_crosses_the_dcn(spec) else 1
-    return PortLoad(1, size * (ranks - near) / ranks, rate_bps, 1, _LINKS_THROUGH_A_SWITCH, connections=ranks - 1)
+    if kind == "all-to-all" and hbd.domains and tp_crosses_the_dcn(spec):
+        sent = size * (1 - len(hbd.gpus(hbd.domains[0])) / ranks)  # the rest leaves by the other port
+    connections = ranks - 1 if kind == "all-to-all" else 1
+    return PortLoad(1, sent, rate_bps, links // LINKS_THROUGH_A_SWITCH, LINKS_THROUGH_A_SWITCH, connections)
