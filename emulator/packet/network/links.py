@@ -12,7 +12,7 @@ from hbdlab.emulator.packet.network.fast_mininet import LabNet
 from hbdlab.emulator.packet.network.netlink import Netlink, renewed_queues
 from hbdlab.emulator.packet.network.shaping import frames_at_once, shape
 from hbdlab.emulator.packet.network.topo import ClusterTopo, End
-from hbdlab.emulator.packet.network.tp_ports import tp_load
+from hbdlab.emulator.packet.network.tp_ports import tp_crosses_the_dcn, tp_load
 from hbdlab.emulator.packet.sandbox.namespaces import inside, set_sysctls
 from hbdlab.emulator.packet.sandbox.tools import in_parallel, run_tool
 from hbdlab.emulator.spec import RunSpec
@@ -114,6 +114,8 @@ class LabNetwork:
                 lines.append(f"address add {own}/32 dev {end.device}")
                 lines.append(f"link set {end.device} gso_max_segs {self._hbd_frames}")
                 lines += _port_up_lines(end)
+        if tp_crosses_the_dcn(spec):  # so that the connections of an all-to-all take turns frame by frame
+            lines.append(f"link set {devices.DCN_DEVICE} gso_max_segs 1")
         lines.append(f"address add {dcn_address(self._dcn, node, gpu)}/32 dev {devices.DCN_DEVICE}")
         lines.append(f"route add {DCN_PREFIX} {via(devices.DCN_DEVICE)} {tcp_options(spec.dcn_bps)}")
         run_tool(name, ["ip"], lines)
