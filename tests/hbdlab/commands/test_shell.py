@@ -171,3 +171,20 @@ def test_the_manual_works(cli, tmp_path):
     assert "in_port=21 actions=output:25" in shown
     assert re.search(r"n7 +1 +illegal +11->12\n", shown)
     subprocess.run([sys.executable, "-c", python], cwd=tmp_path, check=True)
+
+
+def test_on_a_switch_and_rails_the_commands_show_that_fabric_and_those_for_circuits_say_so(cli):
+    for_circuits = ["circuits", "openflow", "controller stop", "light n0 n1", "dark n0", "dpctl dump-flows"]
+    script = ["help", "trace n0g0 n1g0", "trace n0g0 n2g1", "counters", "tors", "slow hbd1 50%", "fail hbd0"]
+    fabric = ["--set", "cluster.fabric=dgx", "--set", "cluster.dcn=rail"]
+    done = cli("shell", *SMALL, *fabric, input="\n".join([*script, *for_circuits]), status=2)
+    refusal = "error: fabric dgx has no circuits and no controller; this needs cluster.fabric: khop"
+    assert done.stderr.splitlines()[2:] == [refusal] * len(for_circuits)
+    assert "Take over" not in done.stdout
+    assert re.findall("Delivered over (.*).", done.stdout) == ["the domain's switch", "the rails"]
+    assert re.search(r"^n0-hbd0 +46 ", done.stdout, re.MULTILINE)  # the traced packet, with its headers
+    assert re.search(r"^tor1 +n0g1 \(group 0\), n1g1 \(group 0\), n2g1 \(group 1\)", done.stdout, re.MULTILINE)
+    after = done.stdout.partition("fail hbd0\n")[2]
+    assert "regrouped at" in after
+    for line in ("group 1: n4 n5", "switch hbd2: n4 to n5", "dead: hbd0", "slow: hbd1 (50%)"):
+        assert f"\n{line}\n" in after

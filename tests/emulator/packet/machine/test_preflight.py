@@ -6,6 +6,7 @@ from hbdlab import InputError, load_scenario
 from hbdlab.emulator.packet.machine import load as host
 from hbdlab.emulator.spec import ControllerSpec
 from hbdlab.experiments.run.engines import PacketEngine
+from hbdlab.experiments.scenario import to_spec
 
 
 @pytest.fixture
@@ -48,3 +49,42 @@ def test_a_host_with_dear_system_calls_is_not_refused_what_it_carries(monkeypatc
     monkeypatch.setattr(host, "cores", lambda: 2)
     scenario = load_scenario({"cluster": {"nodes": 16}, "slowdown": 64000, "job": {"tp": 8}})
     assert PacketEngine.prepare(scenario, ControllerSpec(), "kernel").slowdown == 64000
+
+
+@pytest.mark.parametrize(
+    ("settings", "datapath", "pcap", "message"),
+    [
+        ("fabric=dojo", "kernel", "", "cluster.fabric: .* dojo; use --engine flow"),
+        ("fabric=nvl-36", "ovs", "", "--datapath: fabric nvl-36 has no circuits"),
+        ("fabric=sip-ring", "kernel", "openflow", "--pcap openflow: fabric sip-ring has no controller; write a fibre"),
+        ("fabric=sip-ring", "kernel", "n2-n3", "no fibre joins them on fabric sip-ring"),
+        ("fabric=fat-tree", "kernel", "n0-n1", "no fibre joins them on fabric fat-tree; write an uplink"),
+        ("fabric=dgx", "kernel", "n2-hbd0", "n2 is not on hbd0; write n2-hbd1"),
+        ("fabric=dgx", "kernel", "hbd0", "that is not a link; write a node's links to its switch"),
+        ("fabric=khop", "kernel", "n0-hbd0", "the K-Hop Ring has no HBD switch"),
+        ("dcn=rail uplinks=9", "kernel", "", "cluster.uplinks: 9 uplinks are above"),
+    ],
+)
+def test_what_a_fabric_lacks_is_refused(settings, datapath, pcap, message):
+    scenario = load_scenario("failover", [f"cluster.{setting}" for setting in settings.split()])
+    with pytest.raises(InputError, match=message):
+        PacketEngine.prepare(scenario, ControllerSpec(), datapath, pcap.split())
+
+
+def test_a_direct_all_to_all_is_refused_more_connections_than_a_lab_can_hold():
+    job = {"tp": 256, "collective": "all-to-all"}
+    scenario = load_scenario({"cluster": {"nodes": 64, "fabric": "big-switch"}, "job": job})
+    with pytest.raises(InputError, match=f"job.tp: {256 * 255:,} TP connections are above"):
+        PacketEngine.prepare(scenario, ControllerSpec(), "kernel")
+
+
+def test_auto_allows_for_the_network_that_tp_takes(monkeypatch):
+    """A switch shapes each packet twice, and the DCN has a sixteenth of the HBD's rate."""
+    monkeypatch.setattr(host, "frame_s", lambda: 2e-5)
+    monkeypatch.setattr(host, "cores", lambda: 2)
+
+    def share(fabric):
+        scenario = load_scenario("failover", [f"cluster.fabric={fabric}", "job.dp=1", "job.tp_bytes=64MiB"])
+        return host.processor_share(to_spec(scenario, 64000), "kernel")
+
+    assert share("fat-tree") < share("khop") == share("sip-ring") < share("nvl-36")

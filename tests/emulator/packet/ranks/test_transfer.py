@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hbdlab.emulator.packet.ranks.transfer import Content, Transfer, schedule
+from hbdlab.emulator.packet.ranks.transfer import Content, Transfer, direct_schedule, schedule
 from hbdlab.emulator.workloads.collectives import port_bytes
 
 COLLECTIVES = ["all-reduce", "all-gather", "reduce-scatter", "all-to-all"]
@@ -64,6 +64,14 @@ def test_all_reduce_gives_every_rank_numpys_sum(elements, ranks, most):
 @given(st.sampled_from(COLLECTIVES), st.integers(1, 300), st.sampled_from([4, 8, 12]), st.integers(0, 1))
 def test_no_element_is_wrong_at_any_size(collective, elements, ranks, lane):
     assert exchange(*planned(collective, elements, ranks, lane)) == 0
+
+
+def test_a_direct_all_to_all_finds_every_element_of_a_block_from_the_wrong_rank():
+    def wrong(shift):  # the sockets always join each rank to the next
+        plans = [direct_schedule(400, rank, 4, shift, 7) for rank in range(4)]
+        return exchange(plans, [np.zeros(plan.elements, np.float32) for plan in plans])
+
+    assert (wrong(1), wrong(2)) == (0, 4 * 100)
 
 
 def test_every_element_of_an_all_reduce_is_checked():
