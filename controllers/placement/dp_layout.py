@@ -10,6 +10,7 @@ most ToRs first. On rails, where a node has a ToR in each, the ToR of its first 
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from hbdlab.topologies.cluster import Cluster
 from hbdlab.topologies.dcn.fattree import FatTree
@@ -21,6 +22,8 @@ Seats = tuple[int, ...]
 _MOST_COMPARED = 8
 """Under a large ToR, a group is compared with only this many others, which keeps the work linear."""
 _UNMATCHED = -1
+_REMEMBERED = 8192
+"""A fault changes few groups, so what was worked out for the others is kept: enough for a data centre."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,8 @@ def dp_layout(cluster: Cluster, groups: Sequence[Group], dp: int) -> DpLayout:
     shards = list(groups)
     if dp == 1:
         return DpLayout(tuple((index,) for index in order), tuple(shards))
-    seats = [_seats(group, cluster.dcn.racks) for group in groups]
+    tors = cluster.dcn.racks
+    seats = [_seats(group, tors) for group in groups]
     by_seats: dict[Seats, list[int]] = {}
     for index in order:
         by_seats.setdefault(seats[index], []).append(index)
@@ -62,7 +66,9 @@ def dp_layout(cluster: Cluster, groups: Sequence[Group], dp: int) -> DpLayout:
     for ranks in _fill(chains, dp):
         members = tuple([rest[rank] for rank in ranks])
         sets.append(members)
-        _match_shards(members, seats, shards)
+        matched = _matched_shards(tuple([groups[member] for member in members]), tors)
+        for member, holders in zip(members, matched, strict=True):
+            shards[member] = holders
     sets.sort(key=lambda members: (-len(members), groups[members[0]]))
     return DpLayout(tuple(sets), tuple(shards))
 
@@ -88,6 +94,7 @@ def cross_tor_share(tree: FatTree, layout: DpLayout) -> float:
     return crossing / hops if hops else 0.0
 
 
+@lru_cache(_REMEMBERED)
 def _seats(group: Group, tors: int) -> Seats:
     seats = [node % tors for node in group]
     if len(set(seats)) < len(seats):
@@ -130,8 +137,9 @@ def _closest_pairs(seats: Sequence[Seats]) -> list[tuple[int, int, int]]:
                 under[seat].append(rank)
             else:
                 under[seat] = [rank]
-        mine = set(own)
-        pairs += [(-len(mine.intersection(seats[other])), other, rank) for other in set(earlier)]
+        if earlier:
+            mine = set(own)
+            pairs += [(-len(mine.intersection(seats[other])), other, rank) for other in set(earlier)]
     return sorted(pairs)
 
 
@@ -156,12 +164,14 @@ def _fill(chains: Iterable[list[int]], dp: int) -> list[list[int]]:
     return sets
 
 
-def _match_shards(members: Sequence[int], seats: Sequence[Seats], shards: list[Group]) -> None:
+@lru_cache(_REMEMBERED)
+def _matched_shards(dp_set: tuple[Group, ...], tors: int) -> tuple[Group, ...]:
     """Reorder each group's nodes so that a shard stays under the ToR that it has in the group before."""
     # For the first group and for the one before this: the run of shards that sits under each ToR.
-    first = before = {seat: run for run, seat in enumerate(seats[members[0]])}
-    for member in members[1:]:
-        own = seats[member]
+    first = before = {seat: run for run, seat in enumerate(_seats(dp_set[0], tors))}
+    shards = [dp_set[0]]
+    for group in dp_set[1:]:
+        own = _seats(group, tors)
         runs = [before.get(seat, _UNMATCHED) for seat in own]
         if _UNMATCHED in runs:
             free = set(range(len(own))).difference(runs)
@@ -173,6 +183,7 @@ def _match_shards(members: Sequence[int], seats: Sequence[Seats], shards: list[G
             runs = [spare.pop() if run == _UNMATCHED else run for run in runs]
             before = dict(zip(own, runs, strict=True))
         holders = [0] * len(own)
-        for run, node in zip(runs, shards[member], strict=True):
+        for run, node in zip(runs, group, strict=True):
             holders[run] = node
-        shards[member] = tuple(holders)
+        shards.append(tuple(holders))
+    return tuple(shards)

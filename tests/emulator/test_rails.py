@@ -42,7 +42,7 @@ def test_dp_stays_under_a_rails_tor_where_it_would_leave_a_fat_trees():
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_dead_tor_takes_its_whole_rack_but_not_the_servers_on_the_racks_other_tors(engine):
-    data = "data={samples: 8, sample_bytes: 10000, shard_samples: 2, batch: 1, tors: [tor5]}"
+    data = "data={samples: 8, sample_bytes: 10000, shard_samples: 2, batch: 1, tors: [tor5], rate: 6.4Tbps}"
     result, loads = run(engine, data, "job.steps=2", "faults=[{at: 0.5s, fail: tor3}]")
     assert result["steps_done"] == 2
     assert [int(node[1:]) % 2 for (node,) in result["groups"]] == [0, 0]

@@ -18,6 +18,8 @@ _SIPHASH_START = (0x736F6D6570736575, 0x646F72616E646F6D, 0x6C7967656E657261, 0x
 _HEADER_BYTES = 48
 _BATCH = 8192
 """Flows hashed at a time, so that the state stays in the processor's cache."""
+_SHIFTS = [np.array(bits, np.uint64) for bits in range(64)]
+"""Made once: with few flows, turning a number into an array costs more than the shift."""
 
 
 @dataclass(frozen=True)
@@ -91,8 +93,8 @@ def _mix(state: _Words, rounds: int) -> None:
 
 
 def _rotate(words: _Words, bits: int) -> None:
-    high = words >> np.uint64(64 - bits)
-    words <<= np.uint64(bits)
+    high = words >> _SHIFTS[64 - bits]
+    words <<= _SHIFTS[bits]
     words |= high
 
 
