@@ -62,6 +62,7 @@ def plot_placements(placements: Sequence[Placement]) -> Figure:
         own_axes[0].set_title(title, fontsize=9, loc="left")
         if parts:
             _mark_parts(own_axes[0], parts, panels[0])
+            own_axes[1].set_title("The same nodes in the DCN", fontsize=9, loc="left")
         _mark_racks(own_axes[-1], cluster, panels[-1])
     key = [
         Patch(color=PALETTE[0], alpha=0.55, label="in a TP group, coloured by DP set"),
