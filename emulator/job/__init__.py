@@ -8,6 +8,10 @@ in the job's ``JobGroups``. The ``JobRunner`` runs step after step on whichever 
 - Compute is never redone.
 - After a break, no TP collective ends until the job has as many groups as before, or its patience runs out.
 
+A job with ``Restarts`` is stricter: any break sends it back to its last checkpoint (``checkpoints``). A node that joins
+a group may first have to fetch its ``state``. The runner keeps an ``account`` of where all that time goes, and
+``recoveries`` says of each fault when the groups were back, and what it cost.
+
 An ``Engine`` gives the runner a clock, and starts and aborts collectives. Start reading at ``runner.py``; ``step.py``
 holds the first three rules, and ``groups.py`` the last.
 """

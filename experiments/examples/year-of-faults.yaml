@@ -1,9 +1,9 @@
-# A year of faults on 2,880 GPUs, turned into goodput beside the rival HBDs; run it with --engine flow.
+# A year of faults on 2,880 GPUs, with checkpoints and restarts, and then on each rival; run it with --engine flow.
 cluster: {nodes: 720, gpus_per_node: 4, k: 3}
 job:
   tp: 32
   dp: 2
-  steps: 2900000
+  steps: 2850000
   compute: 10s
   tp_bytes: 64GiB
   dp_bytes: 4GiB

@@ -10,8 +10,12 @@ of the cubes are out; less the 1% that is dead, that wastes 13.9%. K=3 is not wo
 3. $1,114 / $25,000 = 4.5 points of waste, which it saves from about 13% faulty nodes. Dearer GPUs move that down: at
    $100,000 it needs 1.1 points, and pays from about 7%.
 4. khop-2, at about $2,750 a GPU. The waste of tpuv4 costs twice as much as its parts.
-5. The whole job goes back to its last checkpoint, and stands still while it restarts: lost_work and restarting. In
-   the example they add up to about 2%, as much as the groups that are missing, and no wiring removes them.
+5. The drop is the work since the last checkpoint, and half a second of the flat part is the restart. No wiring removes
+   those. The rest of the flat part is the wait for a repair, which only a fabric that cannot reach a spare has. nvl-36 has
+   one spare in each domain: n1 takes the first domain's, and the other's is no use to n6.
+6. No. Goodput is a share of a fabric's own healthy speed, and its step takes nearly five times as long. It ends last.
+7. To reach a distant spare the ring must shift the healthy groups between, and so it may break some when a node is
+   repaired, too. A switch reaches the spare where it is. That is about a tenth more restarts.
 """
 
 import json
@@ -20,6 +24,8 @@ import sys
 from math import isclose
 from tempfile import TemporaryDirectory
 from typing import Any
+
+import hbdlab
 
 
 def study(words: str, *more: str) -> dict[str, dict[str, Any]]:
@@ -49,7 +55,18 @@ def in_dollars() -> None:
     assert 0.06 < dearer["khop-3"]["break_even_fault_ratio"] < 0.08
 
 
+def with_a_job() -> None:
+    fabrics = ["khop", "nvl-36", "sip-ring", "fat-tree"]
+    khop, nvl, sip, tree = rows = hbdlab.sweep("baselines", {"cluster.fabric": fabrics}, jobs=1)["rows"]
+    assert rows == sorted(rows, key=lambda row: row["duration_s"])
+    assert tree["goodput.share"] > khop["goodput.share"] > nvl["goodput.share"] > sip["goodput.share"]
+    assert 4.5 < tree["step_s"] / khop["step_s"] < 5
+    recoveries = hbdlab.run("baselines", engine="flow", settings=["cluster.fabric=nvl-36"])["recoveries"]
+    assert [recovery["ended_by"] for recovery in recoveries] == ["rewiring", "repair"]
+
+
 if __name__ == "__main__":
     over_a_year(*(["--trace", sys.argv[1], "--trace-nodes", "400"] if sys.argv[1:] else ["--synthetic"]))
     in_dollars()
+    with_a_job()
     print("The answers hold.")
