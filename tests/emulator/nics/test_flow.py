@@ -19,6 +19,12 @@ def test_the_example_keeps_its_groups_when_spread_and_loses_one_in_ring_order():
     assert (nics["most_nodes_down"], nics["most_neighbours_down"]) == (4, 2)
 
 
+def test_ring_order_is_plainly_worse_than_spread():
+    spread, ring = (run("rolling-nics", engine="flow", settings=[f"nics.order={each}"]) for each in ("spread", "ring"))
+    assert ring["goodput"]["share"] < spread["goodput"]["share"] - 0.1
+    assert [(each["outage_ms"], each["ended_by"]) for each in ring["recoveries"]] == [(1502, "repair")] * 2
+
+
 def test_the_resolved_scenario_runs_again_without_its_files():
     first = run("rolling-nics", engine="flow")
     text = json.dumps(first["scenario"])
