@@ -11,6 +11,7 @@ from hbdlab.emulator.packet.collectives import PacketCollectives
 from hbdlab.emulator.packet.hbd import LabHbd
 from hbdlab.emulator.packet.lab import Lab
 from hbdlab.emulator.packet.monitor import Monitor
+from hbdlab.emulator.packet.sandbox.namespaces import WIND_UP
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.emulator.workloads.graph import Role
 from hbdlab.topologies.nodes import Group
@@ -39,6 +40,7 @@ async def run_job(lab: Lab[LabHbd]) -> None:
     runner = JobRunner(lab.spec.job, lab.groups, engine, lab.emit, lab.extensions, estimate)
     lab.scheduler.closing.callback(lambda: lab.groups.recoveries.flush(lab.scheduler.now))
     lab.scheduler.closing.callback(runner.close)
+    lab.scheduler.loop.add_signal_handler(WIND_UP, lab.scheduler.fail, ExperimentError("the run was interrupted"))
     Monitor(lab, runner).start()
     beside_the_job.append(asyncio.create_task(_inject_on_time(lab)))
     beside_the_job.extend(asyncio.create_task(extension.run()) for extension in lab.extensions)

@@ -8,12 +8,14 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import cloudpickle
@@ -22,6 +24,7 @@ from hbdlab.core.errors import ExperimentError, HbdlabError, MachineError
 
 _Value = TypeVar("_Value")
 Send = Callable[[Any], None]
+_WINDING_UP_S = 3.0
 
 
 def tool_path() -> str:
@@ -38,7 +41,8 @@ def run_sandboxed(
 ) -> _Value:
     """Call ``function(send)`` inside a new sandbox and return its value. What it sends goes to ``receive`` here.
 
-    Only an ``interactive`` sandbox has the terminal, and takes Ctrl-C itself. ``as_user`` is ``isolate``'s.
+    Only an ``interactive`` sandbox has the terminal, and takes Ctrl-C itself. In any other, Ctrl-C sends the signal
+    ``WIND_UP`` to the function, which may then send what it has. ``as_user`` is ``isolate``'s.
     """
     here, there = Pipe()
     process = subprocess.Popen(
@@ -69,10 +73,26 @@ def run_sandboxed(
             if kind == "forbidden":
                 raise MachineError(_use_sudo(value))
             receive(value)
+    except KeyboardInterrupt:
+        _wind_up(here, process, receive)
+        raise
     finally:
         process.terminate()
         process.wait()
         here.close()
+
+
+def _wind_up(connection: Connection, process: subprocess.Popen[bytes], receive: Send) -> None:
+    from hbdlab.emulator.packet.sandbox.namespaces import WIND_UP
+
+    process.send_signal(WIND_UP)
+    deadline = time.monotonic() + _WINDING_UP_S
+    with suppress(EOFError, OSError, UnpicklingError):  # Ctrl-C may have cut a message in two
+        while time.monotonic() < deadline and connection.poll(_WINDING_UP_S):
+            kind, value = connection.recv()
+            if kind != "sent":
+                return
+            receive(value)
 
 
 def _next_message(connection: Connection, process: subprocess.Popen[bytes]) -> tuple[str, Any]:

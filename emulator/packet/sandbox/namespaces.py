@@ -21,6 +21,9 @@ from hbdlab.emulator.packet.sandbox.syscalls import (
     MS_REC,
 )
 
+WIND_UP = signal.SIGUSR1
+"""Passed on to the process inside, which it ends unless that has a handler."""
+
 _OWN_NETWORK = "/proc/thread-self/ns/net"
 _NAMED = Path("/run/netns")
 _SIOCSIFFLAGS = 0x8914
@@ -81,6 +84,7 @@ def _wait_for(child: int, name: str) -> NoReturn:
     """Reap whatever ends, and exit as ``child`` did."""
     syscalls.name_process(name)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(WIND_UP, lambda *_: os.kill(child, WIND_UP))
     while (ended := os.wait())[0] != child:
         pass
     status = os.waitstatus_to_exitcode(ended[1])

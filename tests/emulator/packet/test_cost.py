@@ -1,5 +1,10 @@
 """What a fault costs on packets, beside the flow engine. A step is 0.3 s of compute, 0.7 s of TP and 0.4 s of DP."""
 
+import json
+import os
+import signal
+import threading
+
 import pytest
 
 import hbdlab
@@ -52,3 +57,20 @@ def test_a_synchronous_job_with_no_repair_to_come_fails_and_keeps_its_account():
     goodput, [recovery] = failure.value.result["goodput"], failure.value.result["recoveries"]
     assert (goodput["share"], recovery["outage_ms"], recovery["ended_by"]) == (0, None, None)
     assert goodput["span_s"] == pytest.approx(100 * 1.4, rel=0.05)
+
+
+def test_ctrl_c_keeps_the_time_that_the_job_stood_still_and_the_recovery_that_was_open(tmp_path):
+    def interrupt_a_second_into_the_outage(event):
+        if event["event"] == "fault":
+            threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+
+    scenario = SCENARIO | {"faults": [{"at": 0.5, "fail": "n3"}, {"at": 30, "repair": "n3"}]}
+    settings = [*SIZES, "cluster.nodes=4", "job.patience=forever"]
+    with pytest.raises(KeyboardInterrupt):
+        hbdlab.run(scenario, settings=settings, out=tmp_path / "out", watch=interrupt_a_second_into_the_outage)
+    result = json.loads((tmp_path / "out" / "result.json").read_text())
+    goodput, [recovery] = result["goodput"], result["recoveries"]
+    assert (result["status"], recovery["outage_ms"]) == ("interrupted", None)
+    stood_still_s = goodput["span_s"] - 0.5
+    assert stood_still_s >= 1
+    assert goodput["no_group"] * goodput["span_s"] == pytest.approx(stood_still_s / 2, rel=0.1)  # one group of two
