@@ -15,10 +15,8 @@ from hbdlab.emulator.flow.network import FluidNetwork
 from hbdlab.emulator.flow.sharing import Paths
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.emulator.workloads.collectives import LINKS_THROUGH_A_SWITCH
+from hbdlab.topologies.dcn.routes import TP_PORT
 from hbdlab.topologies.nodes import Group
-
-TP_PORT = 5001
-"""The packet lab's, since ECMP hashes it."""
 
 
 @dataclass(frozen=True)

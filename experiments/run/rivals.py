@@ -19,7 +19,7 @@ from hbdlab.experiments.run.engines import FlowEngine, PacketEngine
 from hbdlab.experiments.scenario import Scenario, to_spec
 from hbdlab.experiments.scenario.generated import TraceReplay
 from hbdlab.topologies.cluster import Demand
-from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.faults import CONTROL_KINDS, Fault
 from hbdlab.topologies.hbd.base import Hbd
 from hbdlab.topologies.hbd.fabrics import DOMAIN_GPUS
 from hbdlab.topologies.hbd.khop import KHopRing
@@ -131,7 +131,7 @@ class _RivalRuns:
         for fault in self._spec.faults:
             if fault.kind in ("disconnect", "reconnect"):  # only a controller process would notice
                 shared = None
-            elif fault.kind in ("restart", "lag", "duplicate"):
+            elif fault.kind in CONTROL_KINDS:
                 shared = fault if isinstance(hbd, KHopRing) else None
             elif fault.fibre:
                 shared = fault if fault.fibre in fibres else None

@@ -67,9 +67,8 @@ def prepare_live(
     controller_command: str | Sequence[str] | None,
 ) -> PacketEngine:
     """Make every check that needs no lab."""
-    job = scenario.job.model_copy(update={"checkpoint_interval": None, "restart_time": None})
     chosen = controller_spec(controller, framework, controller_command)
-    engine = PacketEngine.prepare(scenario.model_copy(update=_TIMED_SECTIONS | {"job": job}), chosen, datapath)
+    engine = PacketEngine.prepare(scenario.model_copy(update=_TIMED_SECTIONS), chosen, datapath)
     for tool, package in _TOOLS.items():
         if shutil.which(tool) is None:
             raise MachineError(f"{tool} is not installed; run scripts/setup, or: sudo apt install {package}")

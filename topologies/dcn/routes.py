@@ -15,6 +15,7 @@ HASH_FIELDS = 0x27
 
 The source port is left out, so that a connection which is made again takes the path that it had.
 """
+TP_PORT = 5001
 DP_PORT = 5002
 
 NextHops = dict[str, tuple[str, ...]]

@@ -10,6 +10,7 @@ from hbdlab.emulator.packet.sandbox.tools import in_parallel, run_tool
 from hbdlab.emulator.switch.crossbar import PortCounters
 from hbdlab.topologies.cluster import Cluster
 from hbdlab.topologies.dcn.base import tor_name
+from hbdlab.topologies.dcn.routes import TP_PORT
 from hbdlab.topologies.nodes import domain_name, gpu_name
 
 Counts = dict[tuple[str, str], int]
@@ -62,7 +63,7 @@ class Counters:
                 if device.startswith(devices.device_to("n")) or device in below:
                     lines.append(f"qdisc add dev {device} ingress")
                     for port in ("dport", "sport"):  # the data, and its acknowledgements
-                        match = f"protocol ip u32 match ip {port} {devices.TP_PORT} 0xffff"
+                        match = f"protocol ip u32 match ip {port} {TP_PORT} 0xffff"
                         lines.append(
                             f"filter add dev {device} ingress {match} action mirred egress mirror dev {_TP_COPIES}"
                         )

@@ -22,7 +22,6 @@ HBD_DEVICES = ("hbd0", "hbd1")
 SWITCHED_DEVICE = HBD_DEVICES[0]
 """Its one port where the HBD is a switch."""
 DCN_DEVICE = "dcn0"
-TP_PORT = 5001
 OPENFLOW_PORT = 6653
 """On the sandbox's own loopback, so the machine's port 6653 may be busy."""
 

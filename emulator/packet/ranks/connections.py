@@ -8,11 +8,10 @@ import struct
 from collections.abc import Generator, Set
 from contextlib import suppress
 
-from hbdlab.emulator.packet.network.devices import TP_PORT
 from hbdlab.emulator.packet.ranks.orders import Lane, Order
 from hbdlab.emulator.packet.ranks.waits import Waiting, Waits
 from hbdlab.emulator.workloads.graph import Role
-from hbdlab.topologies.dcn.routes import DP_PORT
+from hbdlab.topologies.dcn.routes import DP_PORT, TP_PORT
 
 _PORTS = {"tp": TP_PORT, "dp": DP_PORT}
 _LOW_DELAY = 0x10
