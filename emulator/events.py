@@ -175,6 +175,14 @@ class Compared(Event):
 
 
 @dataclass(frozen=True)
+class WaitedForData(Event):
+    """From ``began`` until ``t``, a step could not start for want of its batches."""
+
+    event = "wait"
+    began: float
+
+
+@dataclass(frozen=True)
 class Traffic(Event):
     """Bytes sent since the first step began. Between two of these, the rates count as constant."""
 

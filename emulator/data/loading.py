@@ -7,7 +7,7 @@ from hbdlab.emulator.data.dataset import Dataset
 from hbdlab.emulator.data.feed import Feed
 from hbdlab.emulator.data.reads import Read
 from hbdlab.emulator.data.spec import DataSpec, ServerFault
-from hbdlab.emulator.events import Noted, Steps
+from hbdlab.emulator.events import Noted, Steps, WaitedForData
 from hbdlab.emulator.extension import Extension, PlatformT
 from hbdlab.emulator.job.engine import Engine, StepError
 from hbdlab.emulator.spec import RunSpec
@@ -45,6 +45,7 @@ class Loading(Extension[PlatformT], ABC):
 
     async def before_step(self, engine: Engine) -> None:
         groups, now = self.platform.groups, engine.now
+        began = now
         self._account.begin_waiting(now, len(groups))
         self._feed.regroup(groups)
         while not self._feed.ready:
@@ -53,6 +54,8 @@ class Loading(Extension[PlatformT], ABC):
             self._feed.regroup(groups)
             now = engine.now
         self._account.end_waiting(now, len(groups))
+        if now > began:
+            self.platform.emit(WaitedForData(now, began))
         self._feed.take()
 
     def after_step(self, steps: Steps) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from hbdlab.core.markup import tag
 from hbdlab.experiments.result.model import RunResult
 
 ABSENT = "\N{EN DASH}"
@@ -12,8 +13,10 @@ _DECIMAL = ("", "k", "M", "G", "T", "P", "E")
 _UNITS = {
     "bps": {f"{prefix}bit/s": 1e3**power for power, prefix in enumerate(_DECIMAL)},
     "bytes": {f"{prefix}B": 1e3**power for power, prefix in enumerate(_DECIMAL)},
-    "s": {"\N{MICRO SIGN}s": 1e-6, "ms": 1e-3, "s": 1.0, "h": 3600.0, "d": 86400.0},
+    "s": {"\N{MICRO SIGN}s": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0},
 }
+_LEAST = {"min": 10}
+"""A shorter time reads better in seconds."""
 _SPELLINGS = {word.lower(): word for word in ("TP", "DP", "GPU", "GPUs", "NIC", "NICs", "VF", "VFs", "ToR", "DCN")}
 
 
@@ -33,14 +36,29 @@ def quantity(value: float | None, unit: str = "") -> str:
     if unit == "ms":
         return quantity(value / 1e3, "s")
     if unit == "share":
-        return f"{_number(value * 100)}%"
+        return "<0.01%" if 0 < value < 1e-4 else f"{_number(value * 100)}%"
     if unit not in _UNITS:
         return f"{value:,}" if isinstance(value, int) else _number(value)
     scales = _UNITS[unit]
     # 999.5 and above would be rounded to 1,000 of the smaller unit.
-    fitting = [name for name, scale in scales.items() if scale * 0.9995 <= (abs(value) or 1)]
+    fitting = [name for name, scale in scales.items() if scale * _LEAST.get(name, 0.9995) <= (abs(value) or 1)]
     name = fitting[-1] if fitting else next(iter(scales))
     return f"{_number(value / scales[name])} {name}"
+
+
+def sortable(value: float | None, unit: str = "") -> str:
+    """A table's cell, which sorts by its number and not by its words."""
+    return ABSENT if value is None else tag("data", quantity(value, unit), value=str(value))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def time_unit(seconds: float) -> tuple[str, float]:
+    """The name and the length of the unit in which so many seconds are given."""
+    name = quantity(seconds, "s").rpartition(" ")[2]
+    return name, _UNITS["s"][name]
 
 
 def _number(value: float) -> str:
@@ -90,7 +108,7 @@ def flattened(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
 
 def headline(result: RunResult) -> list[HeadlineFigure]:
     sent = f"of {quantity(result.dp.bytes, 'bytes')}" if result.dp.bytes else "no DP traffic"
-    figures = [
+    return [
         _tp_bandwidth(result),
         _outage(result),
         HeadlineFigure("TP groups at the end", len(result.groups), "", f"of {quantity(result.groups_asked)}"),
@@ -98,9 +116,6 @@ def headline(result: RunResult) -> list[HeadlineFigure]:
         HeadlineFigure("Steps done", result.steps_done, "", f"of {quantity(result.steps_asked)}"),
         HeadlineFigure("Duration", result.duration_s, "s", "first step to last"),
     ]
-    if result.goodput:
-        figures.insert(0, HeadlineFigure("Goodput", result.goodput.share, "share", "of the job's GPU time"))
-    return figures
 
 
 def _tp_bandwidth(result: RunResult) -> HeadlineFigure:

@@ -1,32 +1,43 @@
 """What each fault changes in the drawing: a mark on a node, a fibre, a switch or an uplink."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, cast
 
 from hbdlab.emulator.events import Injected
+from hbdlab.experiments.report.fabric import FabricShape
 from hbdlab.topologies.cluster import Cluster
 from hbdlab.topologies.faults import Fault
 from hbdlab.topologies.health import Health
-from hbdlab.topologies.nodes import fibre, node_name
+from hbdlab.topologies.nodes import domain_name, fibre, node_name
 
 Marks = dict[str, str | float | None]
-"""By the part's name (``n1``, ``n1-n2``, ``tor0``, ``tor0-agg1``): its trouble, the share of its rate that a slowed
-part has left, or None once it is well."""
+"""By the part's name (``n1``, ``n1-n2``, ``hbd0``, ``tile3``, ``tor0``, ``tor0-agg1``): its trouble, the share of its
+rate that a slowed part has left, or None once it is well."""
 
 
-def marks_of_faults(cluster: Cluster, injections: Iterable[Injected]) -> Iterator[Marks]:
-    """For each fault in turn, the marks that it sets or clears."""
-    health = Health()
-    stranded = frozenset[int]()
-    for injection in injections:
-        fault = _fault(cluster, injection)
-        health = health.after(fault)
-        stranded_before = stranded
-        if (fault.switches or fault.uplink) and fault.kind != "slow":  # no other fault changes it, and it is slow
-            stranded = health.stranded(cluster.dcn)
-        nodes = (*fault.nodes, *sorted(stranded_before ^ stranded))
-        marks: Marks = {node_name(node): _trouble(node, health, stranded) for node in nodes}
+class Marker:
+    """Give it a run's faults in turn."""
+
+    def __init__(self, cluster: Cluster, fabric: FabricShape) -> None:
+        self._cluster, self._fabric = cluster, fabric
+        self._health = Health()
+        self._stranded = frozenset[int]()
+        self._behind_dead_switches = frozenset[int]()
+        self._spoilt = self._spoilt_by(frozenset())
+        self._slowed_blocks: dict[str, float] = {}
+
+    def at_the_start(self) -> Marks:
+        """A block that lacks nodes is of no use even before any fault."""
+        return self._node_marks(sorted(self._spoilt))
+
+    def after(self, injection: Injected) -> Marks:
+        """The marks that this fault sets or clears."""
+        fault = _fault(self._cluster, injection)
+        self._health = health = self._health.after(fault)
+        marks = self._node_marks([*fault.nodes, *sorted(self._spread(fault))]) | self._block_marks()
+        for domain in fault.domains:
+            marks[domain_name(domain)] = "dead" if domain in health.dead_domains else health.slow_domains.get(domain)
         for switch in fault.switches:
             marks[switch] = "dead" if switch in health.dead_switches else health.slow_in_the_dcn.get(switch)
         link = "-".join(fault.targets)
@@ -34,17 +45,49 @@ def marks_of_faults(cluster: Cluster, injections: Iterable[Injected]) -> Iterato
             marks[link] = "cut" if fault.fibre in health.cut else health.slow_fibres.get(fault.fibre)
         elif fault.uplink:
             marks[link] = "cut" if fault.uplink in health.cut_uplinks else health.slow_in_the_dcn.get(fault.uplink)
-        yield marks
+        return marks
 
+    def _spread(self, fault: Fault) -> frozenset[int]:
+        """Work out which further nodes the faults so far put out of use. Returns those for which that has changed."""
+        hbd, health = self._cluster.hbd, self._health
+        stranded = self._stranded
+        if fault.in_the_dcn and fault.kind != "slow":  # no other fault changes it, and it is slow to work out
+            stranded = health.stranded(self._cluster.dcn)
+        behind = frozenset(node for domain in health.dead_domains for node in hbd.domains[domain])
+        spoilt = self._spoilt_by(health.dead | health.drained | stranded)
+        changed = (stranded ^ self._stranded) | (behind ^ self._behind_dead_switches) | (spoilt ^ self._spoilt)
+        self._stranded, self._behind_dead_switches, self._spoilt = stranded, behind, spoilt
+        return changed
 
-def _trouble(node: int, health: Health, stranded: frozenset[int]) -> str | None:
-    worst_first = {
-        "dead": health.dead,
-        "no DCN": stranded,
-        "drained": health.drained,
-        "no channel": health.disconnected,
-    }
-    return next((name for name, nodes in worst_first.items() if node in nodes), None)
+    def _spoilt_by(self, out_of_service: frozenset[int]) -> frozenset[int]:
+        """The good nodes of a broken ring, tile or cube are no spares: nothing can use them."""
+        nodes, size = self._fabric.nodes, self._fabric.size
+        if self._fabric.kind not in ("rings", "tiles"):
+            return frozenset(self._cluster.hbd.spoilt_by(out_of_service))
+        struck = [*out_of_service, *(end for end, _ in self._health.cut), nodes]  # the last is for those left over
+        firsts = {node - node % size for node in struck}
+        return frozenset(node for first in firsts for node in range(first, min(first + size, nodes)))
+
+    def _node_marks(self, nodes: Iterable[int]) -> Marks:
+        worst_first = {
+            "dead": self._health.dead,
+            "no DCN": self._stranded,
+            "no HBD": self._behind_dead_switches,
+            "drained": self._health.drained,
+            "unusable": self._spoilt,
+            "no channel": self._health.disconnected,
+        }
+        return {
+            node_name(node): next((trouble for trouble, struck in worst_first.items() if node in struck), None)
+            for node in nodes
+        }
+
+    def _block_marks(self) -> Marks:
+        """A dead node slows the tiles round its own."""
+        slowed = self._cluster.hbd.slowed_by(self._health.dead)
+        before, now = self._slowed_blocks, {self._fabric.block_of(node): share for node, share in slowed.items()}
+        self._slowed_blocks = now
+        return {block: now.get(block) for block in before | now if before.get(block) != now.get(block)}
 
 
 def _fault(cluster: Cluster, injection: Injected) -> Fault:
@@ -52,9 +95,10 @@ def _fault(cluster: Cluster, injection: Injected) -> Fault:
     kind = cast(Any, injection.kind)  # a later hbdlab may know more kinds
     nodes = tuple(cluster.hbd.node(name) for name in injection.targets if re.fullmatch(r"n\d+", name))
     switches = tuple(name for name in injection.targets if name.startswith(("tor", "agg", "core")))
+    domains = tuple(cluster.hbd.domain(name) for name in injection.targets if name.startswith("hbd"))
     may_be_a_link = kind in ("cut", "mend", "slow")
     if may_be_a_link and len(nodes) == 2:
         return Fault(injection.t, kind, fibre=fibre(*nodes), value=injection.value)
     if may_be_a_link and len(switches) == 2:
         return Fault(injection.t, kind, uplink=switches, value=injection.value)
-    return Fault(injection.t, kind, nodes, switches, value=injection.value)
+    return Fault(injection.t, kind, nodes, switches, value=injection.value, domains=domains)

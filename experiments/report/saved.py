@@ -4,17 +4,40 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hbdlab.core.errors import InputError
-from hbdlab.emulator.events import Event, Injected, LinkLoads, Noted, Recovered, RingsChanged, Started, Steps, Warned
+from hbdlab.emulator.events import (
+    Accounted,
+    Event,
+    Injected,
+    LinkLoads,
+    Noted,
+    Recovered,
+    RingsChanged,
+    RolledBack,
+    Started,
+    Steps,
+    WaitedForData,
+    Warned,
+)
+from hbdlab.experiments.report.fabric import FabricShape, shape_of
 from hbdlab.experiments.result.log import LOG_NAME, LogReader, SomeEvent
 from hbdlab.experiments.result.model import RunResult
 from hbdlab.experiments.result.stored import RESULT_NAME, load_result
 from hbdlab.experiments.scenario import Scenario, load_scenario
+from hbdlab.experiments.scenario.job import JobSection
 from hbdlab.topologies.cluster import Cluster
 
-_SHOWN_ONE_BY_ONE = (Started, Injected, Recovered, RingsChanged, Noted, Warned)
+_SHOWN_ONE_BY_ONE = (Started, Injected, Recovered, RingsChanged, RolledBack, Noted, Warned)
+_KEYS_OF_A_STEP = ("tp", "dp", "collective", "tp_bytes", "dp_bytes")
+
+
+class SlowStep(NamedTuple):
+    step: int
+    t: float
+    seconds: float
+    """Without what was redone, and without its wait for data."""
 
 
 @dataclass
@@ -24,9 +47,49 @@ class LogOutline:
     landmarks: list[Event] = field(default_factory=list)
     """The events that the page shows one by one, in order of time."""
     last_link_loads: LinkLoads | None = None
+    interrupted_steps: list[Steps] = field(default_factory=list)
+    slowest_step: SlowStep | None = None
+    latest_data_wait: WaitedForData | None = None
+    longest_data_wait: WaitedForData | None = None
+    has_accounts: bool = False
+    """False in a log of 0.1.0."""
     steps: int = 0
+    """Those that no rollback undid."""
     end_s: float = 0.0
     unreadable_lines: int = 0
+
+    def add(self, event: Event) -> None:
+        self.end_s = max(self.end_s, event.t)
+        if isinstance(event, _SHOWN_ONE_BY_ONE):
+            self.landmarks.append(event)
+        match event:
+            case Steps():
+                self._add_steps(event)
+            case RolledBack():
+                self.steps -= event.steps_lost
+            case WaitedForData():
+                self.latest_data_wait = event
+                longest = self.longest_data_wait or event
+                self.longest_data_wait = max(longest, event, key=lambda wait: wait.t - wait.began)
+            case Accounted():
+                self.has_accounts = True
+            case LinkLoads() if event.t >= (self.last_link_loads or event).t:
+                self.last_link_loads = event
+
+    def _add_steps(self, steps: Steps) -> None:
+        self.steps += steps.count
+        if steps.interrupted:
+            self.interrupted_steps.append(steps)
+        wait = self.latest_data_wait
+        waited_s = wait.t - wait.began if wait and wait.t > steps.began else 0.0
+        seconds = steps.step_s - steps.redone_s - waited_s if steps.count else 0.0
+        if not self.slowest_step or seconds > self.slowest_step.seconds:
+            self.slowest_step = SlowStep(steps.step, steps.t, seconds)
+
+
+class StorageSite(NamedTuple):
+    server: str
+    tor: str
 
 
 @dataclass(frozen=True)
@@ -34,6 +97,9 @@ class SavedRun:
     folder: Path
     result: RunResult
     cluster: Cluster
+    fabric: FabricShape
+    job: JobSection
+    """With only the keys that say what a step sends."""
     node_dcn_bps: float
     """The DCN rate of all of a node's GPUs, after the slowdown."""
     log: LogOutline
@@ -47,6 +113,15 @@ class SavedRun:
         """The events of any kind, read from the file again, in the order of the log."""
         return LogReader(self.folder / LOG_NAME).only(kind)
 
+    def storage_servers(self) -> list[StorageSite]:
+        data = self.result.sections.get("data")
+        rows = data.get("servers") if isinstance(data, dict) else None
+        return [
+            StorageSite(str(row.get("server")), str(row.get("tor")))
+            for row in (rows if isinstance(rows, list) else [])
+            if isinstance(row, dict)
+        ]
+
 
 def read_run(path: Path) -> SavedRun:
     """``path`` is a run's folder, or one of the files in it."""
@@ -58,12 +133,14 @@ def read_run(path: Path) -> SavedRun:
         raise InputError(f"{folder} has no events.jsonl, which the report is drawn from; copy the run's whole folder")
     result = load_result(folder / RESULT_NAME)
     try:
-        scenario = _hardware_only(result.scenario)
+        scenario = _harmless_part(result.scenario)
     except InputError as error:
         raise InputError(f"{folder / RESULT_NAME}: {error}") from None
     slowdown = 1.0 if scenario.slowdown == "auto" else scenario.slowdown
     node_dcn_bps = scenario.cluster.dcn_rate * scenario.cluster.gpus_per_node / slowdown
-    return SavedRun(folder, result, scenario.hardware(), node_dcn_bps, _outline(folder / LOG_NAME))
+    cluster = scenario.hardware()
+    fabric = shape_of(cluster.hbd, scenario.job.tp)
+    return SavedRun(folder, result, cluster, fabric, scenario.job, node_dcn_bps, _outline(folder / LOG_NAME))
 
 
 def _not_a_run(path: Path) -> str:
@@ -77,24 +154,17 @@ def _not_a_run(path: Path) -> str:
     return f"{path} has no result.json; name the output folder of hbdlab run"
 
 
-def _hardware_only(document: dict[str, Any]) -> Scenario:
+def _harmless_part(document: dict[str, Any]) -> Scenario:
     """The rest of a scenario may name a trace or code of the user's, which a report must neither need nor run."""
-    job = document.get("job")
-    cabled_for = {"tp": job.get("tp")} if isinstance(job, dict) else {}  # fixed rings and tiles fit one size of group
-    return load_scenario({"cluster": document.get("cluster"), "slowdown": document.get("slowdown"), "job": cabled_for})
+    job = {key: value for key, value in document["job"].items() if key in _KEYS_OF_A_STEP}
+    return load_scenario({"cluster": document.get("cluster"), "slowdown": document.get("slowdown"), "job": job})
 
 
 def _outline(path: Path) -> LogOutline:
     outline = LogOutline()
     reader = LogReader(path)
     for event in reader:
-        outline.end_s = max(outline.end_s, event.t)
-        if isinstance(event, _SHOWN_ONE_BY_ONE):
-            outline.landmarks.append(event)
-        elif isinstance(event, Steps):
-            outline.steps += event.count
-        elif isinstance(event, LinkLoads) and event.t >= (outline.last_link_loads or event).t:
-            outline.last_link_loads = event
+        outline.add(event)
     outline.landmarks.sort(key=attrgetter("t"))
     outline.unreadable_lines = reader.damaged_lines
     return outline

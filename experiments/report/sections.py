@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hbdlab.core.markup import Html, join, table, tag
-from hbdlab.experiments.report.figures import flattened, in_words, quantity, title_of, unit_of
+from hbdlab.experiments.report.figures import flattened, in_words, sortable, title_of, unit_of
 
 
 def section(name: str, content: Mapping[str, Any] | list[Any]) -> Html:
@@ -34,8 +34,13 @@ def records(label: str, rows: Sequence[Mapping[str, Any]]) -> Html:
 def _column(key: str, values: list[Any]) -> list[str]:
     """Fractions with no unit are shares, and each gets a bar."""
     if unit_of(key) in ("", "share") and all(isinstance(value, float) and 0 <= value <= 1 for value in values):
-        return [join([tag("meter", value=str(x), aria_hidden="true"), quantity(x, "share")]) for x in values]
-    return [in_words(key, value) for value in values]
+        return [join([tag("meter", value=str(x), aria_hidden="true"), sortable(x, "share")]) for x in values]
+    return [_cell(key, value) for value in values]
+
+
+def _cell(key: str, value: Any) -> str:
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return sortable(value, unit_of(key)) if is_number else in_words(key, value)
 
 
 def _all_are(value: object, kind: type) -> bool:

@@ -1,20 +1,20 @@
-"""Throughput, groups, link loads and OpenFlow messages, streamed from the log and thinned to what a page can hold.
+"""Counted traffic, groups, link loads and OpenFlow messages, streamed from the log and thinned to what a page can hold.
 
 Traffic and link loads are logged as running totals. So whichever samples are kept, the rates between them are true
 means, and no byte is lost.
 """
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from heapq import merge
-from itertools import chain, groupby, islice, pairwise
+from itertools import chain, pairwise
 from math import ceil, inf
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from hbdlab.emulator.events import Injected, LinkLoads, OpenFlowMessage, RingsChanged, Steps, Traffic
+from hbdlab.emulator.events import Injected, LinkLoads, OpenFlowMessage, RingsChanged, Traffic
 from hbdlab.experiments.report.saved import SavedRun
+from hbdlab.experiments.report.thinning import last_of_each, spaced, thinned
 from hbdlab.experiments.result.log import SomeEvent, in_time_order
 
 CHART_POINTS = 500
@@ -23,9 +23,7 @@ MAX_LOADS = 200_000
 MAX_MESSAGES = 20_000
 MAX_MESSAGES_PER_FAULT = 400
 LOAD_STEPS = 1_000
-_STALL_STEPS = 1.5
-"""A gap between samples that is this many steps long is a stall."""
-_NO_TRAFFIC = Traffic(0.0, hbd_bytes=0, dp_bytes=0, cross_tor_bytes=0)
+NO_TRAFFIC = Traffic(0.0, hbd_bytes=0, dp_bytes=0, cross_tor_bytes=0)
 
 _by_time = attrgetter("t")
 
@@ -36,84 +34,29 @@ class TrafficRates(NamedTuple):
     end_s: float
     hbd_bps: float
     dp_bps: float
-    cross_tor_bps: float
 
 
-def throughput(run: SavedRun) -> list[TrafficRates]:
-    """For the page's chart, to four digits."""
-    totals = _totals(run, Traffic)
+def counted_rates(run: SavedRun, points: int) -> list[TrafficRates]:
+    """What the packet engine's counters read, in which a step's phases show. The flow engine logs only whole steps."""
     if run.result.engine == "flow":
-        totals = _at_whole_steps(totals, run)
-    rates = _rates(_spaced(totals, run.log.end_s / CHART_POINTS))
-    return [TrafficRates(end_s, *(float(f"{bps:.4g}") for bps in means)) for end_s, *means in rates]
+        return []
+    return _rates(spaced(totals(run, Traffic), run.log.end_s / points))
 
 
-def plotted_throughput(run: SavedRun) -> list[TrafficRates]:
-    """For throughput.png, which shows every sample unless there are more than it has dots for."""
-    return _rates(_thinned(lambda: _totals(run, Traffic), PLOT_POINTS))
-
-
-def _rates(totals: Iterable[Traffic]) -> list[TrafficRates]:
+def _rates(readings: Iterable[Traffic]) -> list[TrafficRates]:
     rates = []
-    for last, now in pairwise(chain([_NO_TRAFFIC], totals)):
+    for last, now in pairwise(chain([NO_TRAFFIC], readings)):
         seconds = now.t - last.t
         hbd_bps = 8 * (now.hbd_bytes - last.hbd_bytes) / seconds
         dp_bps = 8 * (now.dp_bytes - last.dp_bytes) / seconds
-        cross_tor_bps = 8 * (now.cross_tor_bytes - last.cross_tor_bytes) / seconds
-        rates.append(TrafficRates(now.t, hbd_bps, dp_bps, cross_tor_bps))
+        rates.append(TrafficRates(now.t, hbd_bps, dp_bps))
     return rates
 
 
-def _totals(run: SavedRun, kind: type[SomeEvent]) -> Iterator[SomeEvent]:
+def totals(run: SavedRun, kind: type[SomeEvent]) -> Iterator[SomeEvent]:
     """The samples since the first step began, in order, and one for each instant."""
     samples = (sample for sample in in_time_order(run.stream(kind)) if sample.t > 0)
-    return _last_of_each(samples, _by_time)
-
-
-def _last_of_each(samples: Iterable[SomeEvent], key: Callable[[SomeEvent], float]) -> Iterator[SomeEvent]:
-    for _, alike in groupby(samples, key):
-        for sample in alike:
-            last = sample
-        yield last
-
-
-def _thinned(read: Callable[[], Iterator[SomeEvent]], most: int) -> list[SomeEvent]:
-    """All the samples if there are no more than ``most``, or else the last in each of so many stretches of time."""
-    samples = read()
-    first = list(islice(samples, most + 1))
-    if len(first) <= most:
-        return first
-    end_s = max(sample.t for sample in chain(first, samples))
-    first.clear()
-    return list(_last_of_each(read(), lambda sample: ceil(sample.t / end_s * most)))
-
-
-def _spaced(totals: Iterable[Traffic], shortest_s: float) -> list[Traffic]:
-    """Samples at least ``shortest_s`` apart. The last interval stretches to the last sample."""
-    kept: list[Traffic] = []
-    sample = None
-    for sample in totals:
-        if sample.t - (kept[-1].t if kept else 0) >= shortest_s:
-            kept.append(sample)
-    return [*kept[:-1], sample] if sample else []
-
-
-def _at_whole_steps(totals: Iterable[Traffic], run: SavedRun) -> Iterator[Traffic]:
-    """The flow engine logs at steps' ends and at faults. Beside whole steps' averages, part of one is a false spike.
-
-    So a sample within a step stays only where it begins or ends a stall.
-    """
-    stall_s = _STALL_STEPS * (run.result.step_s or 0)
-    step_ends = (steps.t for steps in in_time_order(run.stream(Steps)))
-    step_end = -inf
-    previous_s = 0.0
-    for sample, following in pairwise(chain(totals, [replace(_NO_TRAFFIC, t=inf)])):
-        while step_end < sample.t:
-            step_end = next(step_ends, inf)
-        longer_gap_s = max(sample.t - previous_s, following.t - sample.t)
-        if sample.t == step_end or longer_gap_s > stall_s:
-            yield sample
-        previous_s = sample.t
+    return last_of_each(samples, _by_time)
 
 
 def group_counts(run: SavedRun) -> list[list[float]]:
@@ -132,6 +75,32 @@ def group_counts(run: SavedRun) -> list[list[float]]:
     return [[end, count] for end, count in zip(ends, counts.values(), strict=True)]
 
 
+class GroupShortage(NamedTuple):
+    seconds: float
+    """For how long the job had fewer groups than it wanted."""
+    fewest: int
+    """The fewest that it had for longer than a recovery's first moments, or else at all."""
+    fewest_at_s: float
+
+
+def shortage(run: SavedRun) -> GroupShortage:
+    wanted, end_s = run.result.groups_asked, run.log.end_s
+    changes = run.events(RingsChanged)
+    ends = [*(max(0.0, change.t) for change in changes[1:]), end_s]
+    seconds_with: dict[int, float] = {}
+    first_had: dict[int, float] = {}
+    groups = 0
+    for change, end in zip(changes, ends, strict=False):
+        groups += len(change.formed) - len(change.broken)
+        seconds = end - max(0.0, change.t)
+        if groups < wanted and seconds > 0:
+            seconds_with[groups] = seconds_with.get(groups, 0.0) + seconds
+            first_had.setdefault(groups, change.t)
+    lasting = [count for count, seconds in seconds_with.items() if seconds > end_s / CHART_POINTS]
+    fewest = min(lasting or seconds_with, default=wanted)
+    return GroupShortage(sum(seconds_with.values()), fewest, first_had.get(fewest, 0.0))
+
+
 class _SampleSpan(NamedTuple):
     """Two places in a list of samples."""
 
@@ -140,18 +109,18 @@ class _SampleSpan(NamedTuple):
 
 
 def link_loads(run: SavedRun) -> dict[str, Any]:
-    """Every link's mean use upwards and downwards, in the order of ``FatTree.links``, between one fault and the next.
+    """Every link's mean use upwards and downwards, in the order of ``Dcn.links``, between one fault and the next.
 
     ``after`` picks one of the ``intervals`` for the start and then for each fault. ``peak`` is the highest share of its
-    rate that any link carried, and the loads are in thousandths of that.
+    rate that any link carried, and the loads are in thousandths of that. ``busiest`` names that link, and its interval.
     """
     in_the_end = run.log.last_link_loads
     if not in_the_end or not in_the_end.bytes or in_the_end.t <= 0:
-        return {"peak": 0, "steps": LOAD_STEPS, "intervals": [], "after": []}
+        return {"peak": 0, "steps": LOAD_STEPS, "intervals": [], "after": [], "busiest": None}
     tree = run.cluster.dcn
     rates = {"-".join(link): tree.rate_bps(link, run.node_dcn_bps) for link in tree.links()}
     most_samples = max(1, MAX_LOADS // (4 * len(rates)))
-    samples = [LinkLoads(0, {}), *_thinned(lambda: _link_totals(run), most_samples)]
+    samples = [LinkLoads(0, {}), *thinned(lambda: _link_totals(run), most_samples)]
     times = [sample.t for sample in samples]
 
     edges = [0.0, *(fault.t for fault in run.events(Injected)), inf]
@@ -163,14 +132,23 @@ def link_loads(run: SavedRun) -> dict[str, Any]:
         loads = [ceil(round(share / (peak or 1) * LOAD_STEPS, 6)) for share in use]
         intervals.append({"began": times[span.first], "end": times[span.last], "loads": loads})
     places = {span: place for place, span in enumerate(uses)}
-    return {"peak": peak, "steps": LOAD_STEPS, "intervals": intervals, "after": [places[span] for span in spans]}
+    busiest_span = next(span for span, use in uses.items() if max(use) == peak)
+    busiest = {"link": list(rates)[uses[busiest_span].index(peak) // 2], "interval": places[busiest_span]}
+    after = [places[span] for span in spans]
+    return {
+        "peak": peak,
+        "steps": LOAD_STEPS,
+        "intervals": intervals,
+        "after": after,
+        "busiest": busiest if peak else None,
+    }
 
 
 def _link_totals(run: SavedRun) -> Iterator[LinkLoads]:
-    logged = _totals(run, LinkLoads)
+    logged = totals(run, LinkLoads)
     if run.result.engine != "packet":
         return logged
-    return _last_of_each(_at_every_reading(logged, _totals(run, Traffic)), _by_time)
+    return last_of_each(_at_every_reading(logged, totals(run, Traffic)), _by_time)
 
 
 def _at_every_reading(logged: Iterable[LinkLoads], traffic: Iterable[Traffic]) -> Iterator[LinkLoads]:

@@ -1,25 +1,20 @@
 """The moments that the slider stops at. Each holds only what changed, so that a long or large run stays small."""
 
+import re
 from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from heapq import heappop, heappush
 from typing import Any
 
-from hbdlab.emulator.events import Injected, Noted, Recovered, RingsChanged, Started, Warned
-from hbdlab.experiments.report.figures import short
-from hbdlab.experiments.report.marks import Marks, marks_of_faults
+from hbdlab.emulator.events import Noted, RingsChanged, RolledBack, Started, Steps, Warned
+from hbdlab.experiments.report.figures import counted, quantity, short
+from hbdlab.experiments.report.incidents import SAME_INSTANT_S, FaultIncident, switching_phase
+from hbdlab.experiments.report.marks import Marker, Marks
+from hbdlab.experiments.report.numbering import GroupNumbers
 from hbdlab.experiments.report.saved import SavedRun
 
-_PHASE_TEXTS = {
-    "detected": "the controller is told",
-    "rewired": "the last circuit is set",
-    "restored": "every new circuit carries traffic",
-    "resumed": "the job runs again",
-}
 _ENDINGS = {"interrupted": "the run is interrupted", "failed": "the run fails"}
-_SAME_INSTANT_S = 1e-6
+_SERVER_FAULT = re.compile(r"(fail|repair) (s\d+)")
 
 
 @dataclass
@@ -28,66 +23,30 @@ class Moment:
     kind: str
     text: str
     fault: int | None = None
-    """Its place among the run's faults, for a fault and the phases of its recovery."""
+    """Its place among the run's faults and repairs, for one of those and for the phases of a recovery."""
     marks: Marks = field(default_factory=dict)
     groups: dict[int, list[int] | None] = field(default_factory=dict)
     """By number, the groups that change: their nodes, or None for one that is gone."""
+    lost_s: float | None = None
+    """What a redone step, a rollback or a wait cost."""
 
     def document(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value not in (None, {})}
-
-
-@dataclass
-class FaultIncident:
-    fault: Injected
-    recovery: Recovered | None = None
-    """None if the fault hit no group."""
-
-    def phases_ms(self) -> dict[str, float | None]:
-        """How long after the fault each phase of its recovery came; None if it never did."""
-        if not self.recovery:
-            return {}
-        return {
-            "detected": self.recovery.detect_ms,
-            "rewired": self.recovery.rewire_ms,
-            "restored": self.recovery.outage_ms,
-            "resumed": self.recovery.resume_ms,
-        }
-
-    def lasts_until(self, t: float) -> bool:
-        """A recovery lasts until the job resumes, or else until the last phase that it reached."""
-        phases = self.phases_ms()
-        length_ms = phases["resumed"]
-        if length_ms is None:
-            length_ms = max(ms or 0 for ms in phases.values())
-        return t <= self.fault.t + length_ms / 1e3 + _SAME_INSTANT_S
-
-
-def incidents(run: SavedRun) -> list[FaultIncident]:
-    """The run's faults in order of time. A recovery belongs to the fault of its name that is nearest in time."""
-    found = [FaultIncident(fault) for fault in run.events(Injected)]
-    unclaimed: dict[str, deque[FaultIncident]] = defaultdict(deque)
-    for incident in found:
-        unclaimed[incident.fault.fault].append(incident)
-    for recovery in run.events(Recovered):
-        alike = unclaimed[recovery.fault]
-        while len(alike) > 1 and abs(alike[1].fault.t - recovery.t) < abs(alike[0].fault.t - recovery.t):
-            alike.popleft()
-        if alike:
-            alike.popleft().recovery = recovery
-    return found
+        return {key: value for key, value in vars(self).items() if value not in (None, {}) and key != "lost_s"}
 
 
 def moments(run: SavedRun, faults: list[FaultIncident]) -> list[Moment]:
-    stops = [Moment(0.0, "start", "the first step begins" if run.events(Started) else "the job never began")]
-    marks = marks_of_faults(run.cluster, (incident.fault for incident in faults))
+    marker = Marker(run.cluster, run.fabric)
+    beginning = "the first step begins" if run.events(Started) else "the job never began"
+    stops = [Moment(0.0, "start", beginning, marks=marker.at_the_start())]
     for index, incident in enumerate(faults):
         fault = incident.fault
-        stops.append(Moment(fault.t, "fault", short(fault.fault), index, next(marks)))
+        kind = "repair" if incident.is_repair else "fault"
+        stops.append(Moment(fault.t, kind, short(fault.fault), index, marker.after(fault)))
         for phase, ms in incident.phases_ms().items():
             if ms is not None:
-                stops.append(Moment(fault.t + ms / 1e3, phase, _PHASE_TEXTS[phase], index))
-    stops += [Moment(note.t, "note", f"{note.section}: {note.message}") for note in run.events(Noted)]
+                stops.append(Moment(fault.t + ms / 1e3, phase, _phase_text(phase, incident), index))
+    stops += _losses(run)
+    stops += map(_note, run.events(Noted))
     stops += [Moment(warning.t, "warning", warning.message) for warning in run.events(Warned) if warning.t > 0]
     stops.sort(key=lambda moment: moment.t)
     stops = _with_groups(run, stops, faults)
@@ -96,32 +55,78 @@ def moments(run: SavedRun, faults: list[FaultIncident]) -> list[Moment]:
     return [*stops, end]
 
 
-def _with_groups(run: SavedRun, stops: list[Moment], faults: list[FaultIncident]) -> list[Moment]:
-    """Show each change of rings at the rewiring that made it, or else at a moment of its own.
+def _phase_text(phase: str, incident: FaultIncident) -> str:
+    return {
+        "detected": "the controller is told" if incident.fabric.has_controller else "the fault is noticed",
+        "rewired": "the last circuit is set",
+        "regrouped": "the groups are chosen again",
+        "restored": f"the job has its groups back{incident.by_what_means()}",
+        "resumed": "the job runs again",
+    }[phase]
 
-    The log says when the job saw a ring go and come. A broken ring's circuits stay lit until the controller acts, and
+
+def _losses(run: SavedRun) -> Iterator[Moment]:
+    for steps in run.log.interrupted_steps:
+        if (lost_s := _redone_s(run, steps)) > SAME_INSTANT_S:
+            text = f"step {steps.step:,} was redone: {quantity(lost_s, 's')} lost"
+            yield Moment(steps.t, "redone", text, lost_s=lost_s)
+    for rollback in run.events(RolledBack):
+        place = f"step {rollback.steps_kept:,}" if rollback.steps_kept else "its start"
+        undone = f"{counted(rollback.steps_lost, 'step')} and " if rollback.steps_lost else ""
+        text = f"the job went back to {place}: {undone}{quantity(rollback.lost_s, 's')} lost"
+        yield Moment(rollback.t, "rollback", text, lost_s=rollback.lost_s)
+    if wait := run.log.longest_data_wait:
+        lost_s = wait.t - wait.began
+        yield Moment(wait.t, "waited", f"the longest wait for data ends: {quantity(lost_s, 's')} lost", lost_s=lost_s)
+
+
+def _redone_s(run: SavedRun, steps: Steps) -> float:
+    """Release 0.1.0 did not log it. There it is what the step took beyond the median one."""
+    return steps.redone_s if run.log.has_accounts else steps.step_s - (run.result.step_s or steps.step_s)
+
+
+def _note(note: Noted) -> Moment:
+    """A storage server's faults are logged as notes."""
+    if note.section == "data" and (match := _SERVER_FAULT.fullmatch(note.message)):
+        fails = match[1] == "fail"
+        return Moment(note.t, "fault" if fails else "repair", note.message, marks={match[2]: "dead" if fails else None})
+    return Moment(note.t, "note", f"{note.section}: {note.message}")
+
+
+def _with_groups(run: SavedRun, stops: list[Moment], faults: list[FaultIncident]) -> list[Moment]:
+    """Show each change of groups at the phase of a recovery that made it, or else at a moment of its own.
+
+    The log says when the job saw a group go and come. A broken ring's circuits stay lit until the controller acts, and
     a new ring is there from its last circuit on, a little before the job has traced it.
     """
     fault_times = [incident.fault.t for incident in faults]
-    rewirings = {stop.fault: stop for stop in stops if stop.kind == "rewired"}
+    switchings = {stop.fault: stop for stop in stops if stop.kind == switching_phase(run.fabric)}
+    returns = [stop for stop in stops if stop.kind == "restored"]
 
-    def rewiring_behind(t: float, struck: int) -> Moment | None:
-        """The first rewiring for the latest of the ``struck`` faults, unless the next fault came before it."""
+    def switching_behind(t: float, struck: int) -> Moment | None:
+        """The first switching for the latest of the ``struck`` faults, unless the next fault came before it."""
         if not struck:
             return None
         latest = range(bisect_left(fault_times, fault_times[struck - 1]), struck)
-        causes = [rewirings[index] for index in latest if index in rewirings and faults[index].lasts_until(t)]
+        causes = [switchings[index] for index in latest if index in switchings and faults[index].lasts_until(t)]
         cause = min(causes, key=lambda stop: stop.t, default=None)
         overtaken = cause is not None and struck < len(faults) and cause.t >= fault_times[struck]
         return None if overtaken else cause
 
-    numbers = _GroupNumbers()
+    def first_at(t: float, among: list[Moment]) -> Moment | None:
+        place = bisect_left(among, t - SAME_INSTANT_S, key=lambda stop: stop.t)
+        return among[place] if place < len(among) and among[place].t <= t + SAME_INSTANT_S else None
+
+    numbers = GroupNumbers()
     added = []
+    late_switchings = list(switchings.values())
     shown_at = next(stop for stop in stops if stop.kind == "start")
     for change in run.events(RingsChanged):
-        struck = bisect_right(fault_times, change.t + _SAME_INSTANT_S)
-        if struck or change.t > 0:  # the others are the rings that the job starts with
-            cause = rewiring_behind(change.t, struck)
+        struck = bisect_right(fault_times, change.t + SAME_INSTANT_S)
+        if struck or change.t > 0:  # the others are the groups that the job starts with
+            # After a repair, the phases that come are those of an earlier fault.
+            cause = switching_behind(change.t, struck) or first_at(change.t, late_switchings)
+            cause = cause or first_at(change.t, returns)
             if cause is not None and cause.t >= shown_at.t:
                 shown_at = cause
             else:
@@ -135,52 +140,11 @@ def _with_groups(run: SavedRun, stops: list[Moment], faults: list[FaultIncident]
 
 def _describe(change: RingsChanged) -> str:
     parts = []
-    for rings, verb in ((change.broken, "open"), (change.formed, "close")):
-        if len(rings) == 1:
-            first, last = rings[0][0], rings[0][-1]
+    for groups, verb in ((change.broken, "break"), (change.formed, "form")):
+        if len(groups) == 1:
+            first, last = groups[0][0], groups[0][-1]
             which = f"of {first}" if first == last else f"from {first} to {last}"
-            parts.append(f"the ring {which} {verb}s")
-        elif rings:
-            parts.append(f"{len(rings):,} rings {verb}")
+            parts.append(f"the group {which} {verb}s")
+        elif groups:
+            parts.append(f"{len(groups):,} groups {verb}")
     return ", and ".join(parts)
-
-
-class _GroupNumbers:
-    """Circuits carry no names. A new ring takes the number, and so the colour, of the lost one most like it."""
-
-    def __init__(self) -> None:
-        self._running: dict[frozenset[int], int] = {}
-        self._last_in: dict[int, int] = {}
-        """By node, the number of the last ring that it was in."""
-        self._waiting: set[int] = set()
-        """The numbers of lost rings."""
-        self._lowest_waiting: list[int] = []
-        """The same as a heap, which may still hold numbers that were taken since."""
-
-    def apply(self, broken: Iterable[list[int]], formed: Iterable[list[int]]) -> dict[int, list[int] | None]:
-        changes: dict[int, list[int] | None] = {}
-        for nodes in broken:
-            if (number := self._running.pop(frozenset(nodes), None)) is not None:
-                self._waiting.add(number)
-                heappush(self._lowest_waiting, number)
-                changes[number] = None
-        # Those with the strongest claim choose first.
-        for nodes in sorted(formed, key=lambda nodes: (-max(self._claims(nodes).values(), default=0), min(nodes))):
-            number = self._take(nodes)
-            self._running[frozenset(nodes)] = number
-            self._last_in |= dict.fromkeys(nodes, number)
-            changes[number] = nodes
-        return changes
-
-    def _claims(self, nodes: list[int]) -> Counter[int]:
-        return Counter(self._last_in[node] for node in nodes if self._last_in.get(node) in self._waiting)
-
-    def _take(self, nodes: list[int]) -> int:
-        if not self._waiting:
-            return len(self._running)
-        claims = self._claims(nodes)
-        number = max(claims, key=claims.__getitem__, default=-1)
-        while number not in self._waiting:
-            number = heappop(self._lowest_waiting)
-        self._waiting.remove(number)
-        return number

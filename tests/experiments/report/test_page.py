@@ -15,18 +15,12 @@ BIG = {
     "job": {"tp": 32, "groups": 4000, "dp": 2, "placement": "packed", "steps": 3, "compute": "1s"},
     "faults": [{"at": "1s", "fail": "n20003"}],
 }
-OVERLAPPING_TEXTS = """
-const overlap = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 2
-  && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 4;
-const texts = [...document.querySelectorAll("svg text")].map((e) => [e.textContent, e.getBoundingClientRect()]);
-return texts.flatMap(([one, a], index) =>
-  texts.slice(0, index).filter(([, b]) => overlap(a, b)).map(([other]) => [one, other]));
-"""
 
 
 def test_the_slider_steps_through_a_failover(page, saved):
     page.open(saved())
-    assert page.each("#stops span") == ["start", "fault", "detected", "rewired", "restored", "resumed", "end"]
+    phases = ["detected", "rewired", "restored", "resumed"]
+    assert page.each("#stops span") == ["start", "fault", *phases, "redone", "end"]
     assert page.parts("lit") == {"n0-n1", "n1-n2", "n4-n5", "n5-n6"}
     assert len(page.parts("spare")) == 16 - 4 + 2  # fibres, and n3 and n7
 
@@ -71,11 +65,12 @@ def test_every_kind_of_trouble_has_a_word_or_a_shape_besides_its_colour(page, sa
 def test_the_keyboard_reaches_every_control(page, saved):
     page.open(saved())
     reached = []
-    for _ in range(4):
+    for _ in range(7):
         page.press(Keys.TAB)
-        reached.append(page.browser.switch_to.active_element.get_attribute("id"))
-    assert reached == ["back", "play", "forward", "slider"]
-    page.press(Keys.END, Keys.LEFT)
+        focused = page.browser.switch_to.active_element
+        reached.append(focused.get_attribute("id") or focused.get_attribute("class"))
+    assert reached == ["jump", "jump", "jump", "back", "play", "forward", "slider"]
+    page.press(Keys.END, Keys.LEFT * 2)
     assert page.each("#slider", "e.ariaValueText") == ["Resumed: the job runs again, 2 ms after fail n1"]
     page.press("p")
     assert page.text("#captions").startswith("Fault")
@@ -83,7 +78,7 @@ def test_the_keyboard_reaches_every_control(page, saved):
 
 def test_a_recovery_in_the_table_leads_to_its_fault(page, saved):
     page.open(saved("faults=[{at: 1s, fail: n1}, {at: 2s, repair: n1}, {at: 3s, fail: n5}]"))
-    page.each("tr:last-child .jump", "e.click()")
+    page.each(".details tr:last-child .jump", "e.click()")
     assert page.text("#captions") == "Faultfail n5, at 3 s"
 
 
@@ -96,13 +91,13 @@ def test_a_ring_of_32768_stays_small_and_closes_in_on_the_fault(page, saved):
     assert page.each('[data-panel="ring"] svg', "e.ariaLabel")[0] == (
         "3,999 groups whole, 1 broken, 768 spare nodes, 1 dead"
     )
-    assert page.browser.execute_script(OVERLAPPING_TEXTS) == []
+    assert page.overlapping_texts() == []
 
     page.press("/")
     page.press("n32767", Keys.ENTER)
     assert {"n32767", "n0-n32767"} <= page.parts("spare")
     page.press("0", Keys.ENTER)
-    assert "There is no n327670; use n0 to n32767" in page.text("#not-found")
+    assert "There is no n327670; use n0 to n32767" in page.text("#found")
 
 
 @pytest.mark.parametrize(
@@ -120,14 +115,14 @@ def test_no_label_covers_another(page, saved, cluster):
     page.open(saved(scenario={"cluster": cluster, "job": job, "faults": [{"at": "1s", "fail": "n1"}]}))
     page.press(Keys.RIGHT * 3)
     assert "n1" in page.parts("dead")
-    assert page.browser.execute_script(OVERLAPPING_TEXTS) == []
+    assert page.overlapping_texts() == []
 
 
 def test_two_runs_step_together_and_say_how_they_differ(page, saved):
     page.open(saved(name="k2"), saved("cluster.k=1", "job.steps=20", name="k1"))
     assert page.text("h1") == "k2 against k1"
     assert page.rows("Settings")[1:] == [["cluster.k", "2", "1"], ["job.steps", "10", "20"]]
-    assert ["Steps done", "10 of 10", "20 of 20", "2 times"] in page.rows("Results")
+    assert ["Steps done", "10", "20", "2 times"] in page.rows("Results")
     page.press(Keys.RIGHT * 3)
     assert page.each(".kind") == ["Rewired", "Rewired"]
     assert page.each(".changes", "e.children.length") == [1, 2]  # K=1 cannot bypass, so the neighbour must shift
@@ -154,20 +149,18 @@ def test_wrong_elements_are_counted_only_where_sums_were_checked(page, saved, en
 def test_a_failed_run_gives_the_reason(page, saved):
     page.open(saved("faults=[{at: 1s, fail: [n0, n1, n2, n3, n4, n5]}]")).press(Keys.RIGHT * 9)
     assert "no TP group exists" in page.text(".grave")
-    assert page.rows("Recoveries")[1][4:6] == ["never", "never"]
+    assert page.rows("Recoveries")[1][6:8] == ["never", "never"]
     assert page.parts("lit") == set()
 
 
 def test_optional_sections_and_their_notes_appear(page, saved):
     nics = {"drain_ms": 1500, "flows": [{"name": "a", "rate_bps": 2e6, "used": 0.25}], "notes": ["One was lost."]}
     note = {"event": "note", "t": 1.0, "section": "nics", "message": "n2 starts to drain"}
-    page.open(saved("job.checkpoint_interval=1s", result={"nics": nics}, events=[note])).press(Keys.RIGHT)
+    page.open(saved(result={"nics": nics}, events=[note])).press(Keys.RIGHT)
     assert page.text("#captions") == "Notenics: n2 starts to drain, at 1 s"
     assert "Drain1.5 s" in page.each(".values div")
     assert page.rows("nics flows") == [["Name", "Rate", "Used"], ["a", "2 Mbit/s", "25%"]]
     assert "One was lost." in page.each(".hint")
-    assert page.rows("goodput rows")[1][0] == "this run"
-    assert page.each(".tiles dt")[0] == "Goodput"
 
 
 def test_names_stay_text_and_the_page_asks_for_nothing(page, saved):
@@ -203,5 +196,6 @@ def test_a_packet_run_is_replayed_from_its_own_messages(page, tmp_path):
     page.open(tmp_path / "run").press(Keys.RIGHT * 12)
     assert "Damaged log" not in page.each(".flag")
     assert page.parts("running") == set(result["groups"][0])
+    assert page.each(".trace.counted", "e.getBBox().height > 0")[0]
     assert "kernel datapath" in page.text(".setting")
     assert {"port-status", "flow-mod"} <= set(page.each(".messages td"))

@@ -1,14 +1,16 @@
 import pytest
 
+from hbdlab.experiments.report.incidents import incidents
 from hbdlab.experiments.report.saved import read_run
-from hbdlab.experiments.report.timeline import incidents, moments
+from hbdlab.experiments.report.timeline import moments
 
 
 @pytest.mark.parametrize("over", ["20ms", "4s"])
-@pytest.mark.parametrize("seed", range(5))
-def test_replaying_the_moments_ends_with_the_runs_own_groups(saved, seed, over):
+@pytest.mark.parametrize(("seed", "fabric"), [*((seed, "khop") for seed in range(5)), (0, "sip-ring")])
+def test_replaying_the_moments_ends_with_the_runs_own_groups(saved, seed, fabric, over):
     faults = f"random_faults={{count: 8, over: {over}, parts: [node, fibre]}}"
-    run = read_run(saved("cluster.nodes=24", "job.groups=7", f"seed={seed}", faults, "faults=[{at: 5s, repair: n1}]"))
+    cluster = f"cluster={{nodes: 24, fabric: {fabric}}}"
+    run = read_run(saved(cluster, "job.groups=7", f"seed={seed}", faults, "faults=[{at: 5s, repair: n1}]"))
     stops, groups = moments(run, incidents(run)), {}
     for moment in stops:
         groups |= moment.groups

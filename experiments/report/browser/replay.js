@@ -1,13 +1,15 @@
 // The state of a run at one of its moments, rebuilt from the changes that each moment holds.
 
 const fibreName = (one, other) => `n${Math.min(one, other)}-n${Math.max(one, other)}`;
+const isInjection = (kind) => kind === "fault" || kind === "repair";
 const colourOf = (group) => `group${group % 6}`;
 
 class Replay {
   constructor(run) {
     this.run = run;
-    /** The node that close-ups are centred on. */
+    /** The node and the ToR that close-ups are centred on. */
     this.focus = 0;
+    this.tor = 0;
     this.rewind();
   }
 
@@ -26,18 +28,20 @@ class Replay {
     const update = (map, key, value) => (value === null ? map.delete(key) : map.set(key, value));
     while (this.index < index) {
       const { groups = {}, marks = {}, kind, fault } = this.run.moments[++this.index];
-      if (kind === "fault") this.before.clear();
+      const strikes = isInjection(kind) && fault !== undefined;
+      if (strikes) this.before.clear();
       for (const [key, nodes] of Object.entries(groups)) {
         const number = Number(key);
         if (!this.before.has(number)) this.before.set(number, this.groups.get(number) ?? []);
         update(this.groups, number, nodes);
       }
       for (const [part, mark] of Object.entries(marks)) update(this.marks, part, mark);
-      if (kind === "fault") this.latestFault = fault;
+      if (strikes) this.latestFault = fault;
     }
     this.survey();
     const changed = this.moment.kind === "groups" && Object.values(this.moment.groups ?? {}).find(Boolean);
-    this.focus = changed ? changed[0] : (this.nodeNear(this.fault?.target ?? "") ?? this.focus);
+    const target = this.fault?.target ?? "";
+    this.lookAt(changed ? { node: changed[0] } : (findPart(this, target) ?? {}));
   }
 
   survey() {
@@ -46,12 +50,14 @@ class Replay {
       if (/^n\d+$/.test(part) && mark !== "no channel") this.troubles.set(Number(part.slice(1)), mark);
     }
     const anyCut = [...this.marks.values()].includes("cut");
-    this.owners = new Int32Array(this.run.ring.nodes).fill(-1);
+    this.owners = new Int32Array(this.run.fabric.nodes).fill(-1);
     this.broken = new Set();
     for (const [number, nodes] of this.groups) {
       nodes.forEach((node, place) => {
         this.owners[node] = number;
-        const cut = anyCut && place && this.marks.get(fibreName(nodes[place - 1], node)) === "cut";
+        const closesOnAFibre = this.run.fabric.kind === "rings";
+        const previous = closesOnAFibre ? nodes.at(place - 1) : nodes[place - 1];
+        const cut = anyCut && this.marks.get(fibreName(previous, node)) === "cut";
         if (cut || this.troubles.has(node)) this.broken.add(number);
       });
     }
@@ -76,13 +82,21 @@ class Replay {
     return index >= 0 && index <= this.index;
   }
 
-  /** The node of that name, or one below the switch of that name. */
-  nodeNear(name) {
-    const { tors, pods, torsPerPod, uplinks } = this.run.tree;
-    const [, kind = "n", digits] = name.trim().toLowerCase().match(/^(n|tor|agg)?\s*(\d+)(g\d+)?$/) ?? [];
-    const number = Number(digits);
-    if (!(number < { n: this.run.ring.nodes, tor: tors, agg: pods * uplinks }[kind])) return undefined;
-    return kind === "agg" ? Math.floor(number / uplinks) * torsPerPod : number;
+  /** Centre the close-ups on a part. A rail's ToR stays in view when only the node changes. */
+  lookAt({ node = this.focus, tor }) {
+    const { racks } = this.run.tree;
+    this.focus = wrap(node, this.run.fabric.nodes);
+    this.tor = tor ?? this.tor - (this.tor % racks) + (this.focus % racks);
+  }
+
+  /** Whether anything under this ToR can send: a node in a group, or a storage server. */
+  rackIsActive(tor) {
+    if (this.marks.get(`tor${tor}`) === "dead") return false;
+    const { fabric, tree, servers } = this.run;
+    for (let node = tor % tree.racks; node < fabric.nodes; node += tree.racks) {
+      if (this.owners[node] >= 0 && !this.troubles.has(node)) return true;
+    }
+    return servers.some(([server, under]) => under === `tor${tor}` && !this.marks.has(server));
   }
 
   /** How a node is drawn and described. */
@@ -100,19 +114,20 @@ class Replay {
     const mark = this.marks.get(fibreName(one, other));
     const group = this.owners[one];
     const line = group >= 0 && group === this.owners[other] ? this.groups.get(group) : [];
-    const inUse = Math.abs(line.indexOf(one) - line.indexOf(other)) === 1;
+    const adjacent = Math.abs(line.indexOf(one) - line.indexOf(other)) === 1;
+    const inUse = this.run.fabric.kind === "rings" ? line.length > 0 : adjacent;
     const dead = mark === "cut" || this.troubles.get(one) === "dead" || this.troubles.get(other) === "dead";
     return { state: dead ? "dead" : inUse ? "lit" : "spare", style: inUse ? colourOf(group) : "", inUse, mark };
   }
 
   /** The node `hop` places on, or undefined past the end of a line. */
   neighbour(node, hop) {
-    const { nodes, closed } = this.run.ring;
+    const { nodes, closed } = this.run.fabric;
     if (closed) return wrap(node + hop, nodes);
     return node + hop >= 0 && node + hop < nodes ? node + hop : undefined;
   }
 
-  /** What the ring holds now, as short phrases. */
+  /** What the cluster holds now, as short phrases. */
   census() {
     const counts = new Map();
     for (const trouble of this.troubles.values()) counts.set(trouble, (counts.get(trouble) ?? 0) + 1);

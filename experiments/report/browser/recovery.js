@@ -1,11 +1,10 @@
 // The present fault, magnified: the phases of its recovery, and the OpenFlow messages that made it.
 
-const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
 const DIRECTIONS = { "flow-mod": "to", "port-status": "from", error: "from" };
 
 function drawPhases(replay, replays) {
   const phases = Object.entries(replay.fault.phases);
-  const [left, right, pitch] = [72, WIDTH - 70, 21];
+  const [left, right, pitch] = [80, WIDTH - 70, 21];
   const longest = largest(replays.flatMap(({ fault }) => Object.values(fault?.phases ?? {}))) || 1;
   const words = (ms) => (ms === null ? "never" : duration(ms / 1e3));
   const rows = phases.map(([phase, ms], row) => {
@@ -40,14 +39,14 @@ function messageTable(replay) {
     const cells = [when, `${DIRECTIONS[type] ?? ""} ${node}`, type, detail];
     return html("tr", { class: style }, cells.map((cell) => html("td", {}, cell)));
   });
-  const columns = [fault ? "After fault" : "From start", "Switch", "Message", "Detail"];
+  const columns = [fault ? "After" : "From start", "Switch", "Message", "Detail"];
   const head = html("thead", {}, html("tr", {}, columns.map((column) => html("th", { scope: "col" }, column))));
   const region = { class: "scrolls messages", tabindex: 0, role: "region", "aria-label": "OpenFlow messages" };
   const shown = first.length < count ? `; here are the first ${first.length}, and events.jsonl has all` : "";
   const source = run.modelledMessages ? " They are worked out from the circuits: no controller ran." : "";
   return [
     html("div", region, html("table", {}, head, html("tbody", {}, rows))),
-    hint(`${counted(count, "OpenFlow message")} ${fault ? "after this fault" : "before any fault"}${shown}.${source}`),
+    hint(`${counted(count, "OpenFlow message")} ${fault ? "after this" : "before any fault"}${shown}.${source}`),
   ];
 }
 
@@ -66,7 +65,7 @@ function describeChange(before, now) {
   if (!now.length) return before.length ? "is taken down" : "";
   const [lost, gained] = [before.filter((node) => !now.includes(node)), now.filter((node) => !before.includes(node))];
   if (!before.length) return `forms on ${nodeList(now)}`;
-  if (!lost.length) return "is lit again on the same nodes";
+  if (!lost.length) return "is back on the same nodes";
   return gained.length === now.length ? `moves to ${nodeList(now)}` : `loses ${nodeList(lost)}, gains ${nodeList(gained)}`;
 }
 
@@ -82,6 +81,10 @@ function changeList(replay, most) {
 function recoveryPanel(replay, replays) {
   const { fault, run } = replay;
   const room = run.messages.some(({ count }) => count) ? 4 : 18;
-  const phases = fault && (fault.phases ? drawPhases(replay, replays) : hint("This broke no group."));
-  return [phases, changeList(replay, room), messageTable(replay)];
+  return [
+    fault && html("p", { class: "outcome" }, `${capitalised(fault.outcome)}.`),
+    fault?.phases && drawPhases(replay, replays),
+    changeList(replay, room),
+    run.fabric.kind === "khop" && messageTable(replay),
+  ];
 }

@@ -1,4 +1,7 @@
-// Making elements and wording numbers. Text only ever enters the page as text nodes.
+// Making elements. Text only ever enters the page as text nodes.
+
+/** The width of a panel's drawing, in its own coordinates. */
+const WIDTH = 600;
 
 function filled(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
@@ -19,6 +22,7 @@ const picture = (width, height, description, ...children) =>
 const label = (x, y, text, style = "") => svg("text", { x, y, class: style }, text);
 const tooltip = (text) => svg("title", {}, text);
 const hint = (text) => html("p", { class: "hint" }, text);
+const byId = (id) => document.getElementById(id);
 const range = (count) => Array.from({ length: count }, (_, index) => index);
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const wrap = (value, count) => ((value % count) + count) % count;
@@ -51,31 +55,4 @@ function onPick(drawing, pick) {
     pick(new DOMPoint(event.clientX, event.clientY).matrixTransform(drawing.getScreenCTM().inverse()));
   });
   return drawing;
-}
-
-const whole = (value) => value.toLocaleString("en");
-const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
-const rounded = (value, digits = 3) => value.toLocaleString("en", { maximumSignificantDigits: digits });
-const percent = (share) => `${rounded(share * 100, 2)}%`;
-
-const TIME_UNITS = [[1e-6, "µs"], [1e-3, "ms"], [1, "s"], [3600, "h"], [86400, "d"]];
-const RATE_UNITS = ["", "k", "M", "G", "T", "P", "E"].map((prefix, power) => [1000 ** power, `${prefix}bit/s`]);
-const unitFor = (units, value) => units.findLast(([scale]) => scale <= (Math.abs(value) || 1)) ?? units[0];
-
-function inUnit(units, value, digits) {
-  const [scale, unit] = unitFor(units, Number(value.toPrecision(digits ?? 3)));
-  return `${rounded(value / scale, digits)} ${unit}`;
-}
-
-const duration = (seconds, digits) => inUnit(TIME_UNITS, seconds, digits);
-const rate = (bps) => inUnit(RATE_UNITS, bps);
-
-/** Round values from 0 up to `top`, about `count` of them, each with its wording. */
-function ticks(units, top, count) {
-  const [scale, unit] = unitFor(units, top);
-  const rough = top / scale / count;
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * [1, 2, 5, 10].find((multiple) => multiple * power >= rough * 0.999);
-  const values = range(Math.floor(top / scale / step + 1e-9) + 1).map((index) => index * step);
-  return values.map((value) => [value * scale, value ? `${rounded(value)} ${unit}` : "0"]);
 }

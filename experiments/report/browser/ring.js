@@ -1,13 +1,12 @@
 // The K-Hop Ring, node by node: the whole of a small ring, or a stretch of a large one.
 
-const WIDTH = 600;
 const MAX_WHOLE_RING = 32;
 const STRETCH = 15;
 
 // A layout places the nodes it shows. `at(place, inward)` is a point at or between places, moved towards the fibres.
 
 function circleLayout(count) {
-  const [height, radius] = [400, count > 16 ? 166 : 152];
+  const [height, radius] = count > 16 ? [400, 166] : [340, 130];
   const at = (place, inward = 0) => {
     const angle = (2 * Math.PI * place) / count;
     return [WIDTH / 2 + (radius - inward) * Math.sin(angle), height / 2 - (radius - inward) * Math.cos(angle)];
@@ -19,7 +18,7 @@ function circleLayout(count) {
 }
 
 function lineLayout(replay) {
-  const { nodes: count, closed, hops } = replay.run.ring;
+  const { nodes: count, closed, hops } = replay.run.fabric;
   const shown = Math.min(count, STRETCH);
   const centred = replay.focus - Math.floor(shown / 2);
   const first = closed ? centred : clamp(centred, 0, count - shown);
@@ -33,7 +32,7 @@ function lineLayout(replay) {
 }
 
 function drawFibres(replay, layout) {
-  const { hops } = replay.run.ring;
+  const { hops } = replay.run.fabric;
   const fibres = hops.flatMap((hop, rank) => {
     // A stretch also shows the fibres that enter it from the left.
     const starts = layout.round ? range(layout.places) : range(layout.places + hop).map((place) => place - hop);
@@ -67,7 +66,7 @@ function drawLoopbacks(replay, layout, node, place) {
   const line = replay.groups.get(replay.owners[node]);
   if (!line || replay.troubles.get(node) === "dead" || (node !== line[0] && node !== line.at(-1))) return [];
   const next = node === line[0] ? line[1] : line.at(-2);
-  const leadsOn = replay.run.ring.hops.some((hop) => replay.neighbour(node, hop) === next);
+  const leadsOn = replay.run.fabric.hops.some((hop) => replay.neighbour(node, hop) === next);
   const [x, y] = layout.at(place);
   return (next === undefined ? [-1, 1] : [leadsOn ? -1 : 1]).map((side) => {
     const [towardX, towardY] = layout.at(place + side * 0.05);
@@ -90,7 +89,7 @@ function drawNode(replay, layout, node, place) {
   return svg(
     "g",
     { "data-part": name, "data-state": state },
-    tooltip(`${name}: ${words}${state === "broken" ? ", broken" : ""}; under tor${node % replay.run.tree.tors}`),
+    tooltip(`${name}: ${words}${state === "broken" ? ", broken" : ""}; ${attachmentOf(replay, node)}`),
     svg("circle", { class: `node ${state} ${style}`, cx: x, cy: y, r: layout.size }),
     state === "dead" && cross(x, y, layout.size * 0.68),
     nameFits && label(x, y, name, `name ${font} ${state} ${style} ${state === "dead" ? "halo" : ""}`),
@@ -118,25 +117,27 @@ function drawCensus(replay, y) {
   return phrases.map((phrase, row) => label(WIDTH / 2, top + 18 * row, phrase, row ? "muted halo" : "strong halo"));
 }
 
+const ringIsLarge = ({ nodes, closed }) => nodes > (closed ? MAX_WHOLE_RING : STRETCH);
+
 function ringPanel(replay, lookAt) {
-  const { nodes, closed } = replay.run.ring;
+  const { fabric } = replay.run;
   const census = replay.census().join(", ");
   const key = legend(
     [lineSample("fibre lit group0"), "lit fibre"],
     [lineSample("fibre spare"), "spare"],
     [lineSample("fibre dead"), "dead"],
     [svg("circle", { class: "loopback group0", cx: 13, cy: 7, r: 5 }), "loopback"],
-    [svg("circle", { class: "node broken group0", cx: 13, cy: 7, r: 5.5 }), "in a broken group"],
-    [cross(13, 7, 4), "dead node or cut"],
+    [svg("circle", { class: "node broken group0", cx: 13, cy: 7, r: 5.5 }), "broken group"],
+    [cross(13, 7, 4), "dead or cut"],
   );
-  if (!closed && nodes <= STRETCH) {
+  if (ringIsLarge(fabric)) {
+    const stretch = lineLayout(replay);
+    const description = `Close-up of n${stretch.nodes[0]} to n${stretch.nodes.at(-1)}`;
+    return [ringOverview(replay, census, lookAt), drawRing(replay, stretch, description), key];
+  }
+  if (!fabric.closed) {
     return [drawRing(replay, lineLayout(replay), census), hint(`${census}. Too few nodes to close the ring.`), key];
   }
-  if (closed && nodes <= MAX_WHOLE_RING) {
-    const layout = circleLayout(nodes);
-    return [drawRing(replay, layout, census, drawCensus(replay, layout.height / 2)), key];
-  }
-  const stretch = lineLayout(replay);
-  const description = `Close-up of n${stretch.nodes[0]} to n${stretch.nodes.at(-1)}`;
-  return [drawOverview(replay, census, lookAt), drawRing(replay, stretch, description), key];
+  const layout = circleLayout(fabric.nodes);
+  return [drawRing(replay, layout, census, drawCensus(replay, layout.height / 2)), key];
 }

@@ -1,22 +1,7 @@
-// The Fat-Tree and the load on its links: the whole of a small one, or every ToR in outline above a few in full.
+// The DCN and the load on its links: the whole of a small one, or every ToR in outline above a few in full.
 
 const MAX_WHOLE_TREE = 16;
 const TORS_IN_CLOSE_UP = 8;
-
-/**
- * The links' loads since the present fault, or before it until it is rewired, as shares of the peak of all `runs`.
- * Links are numbered as FatTree.links yields them.
- */
-function loadsNow(replay, runs) {
-  const { faults, links } = replay.run;
-  const { fault, faultIndex } = replay;
-  const pending = typeof fault?.phases?.rewired === "number" && !replay.reached("rewired");
-  const period = pending ? faults.findIndex(({ t }) => t === fault.t) : faultIndex + 1;
-  const { began, end, loads = [] } = links.intervals[links.after[period]] ?? {};
-  const peak = largest(runs.map((run) => run.links.peak));
-  const of = (link) => [0, 1].map((way) => ((loads[2 * link + way] ?? 0) / links.steps) * (links.peak / (peak || 1)));
-  return { of, peak, began, end };
-}
 
 /** Writes each figure at the first place along its link where it covers no other. */
 function drawFigures(figures) {
@@ -81,37 +66,60 @@ function drawTier(replay, switches) {
   const [{ name, y }] = switches;
   return [
     svg("rect", { class: "switch", x: 1, y: y - 12, width: WIDTH - 2, height: 24, rx: 4 }),
-    switches.map((place) => replay.marks.get(place.name) === "dead" && cross(place.x, y, 6)),
+    switches.map(({ name, x, room }) => {
+      const dead = replay.marks.get(name) === "dead";
+      const slot = svg("rect", { class: "slot", x: x - room / 2, y: y - 12, width: room, height: 24 });
+      return svg("g", { "data-part": name }, tooltip(`${name}: ${dead ? "dead" : "up"}`), slot, dead && cross(x, y, 6));
+    }),
     label(WIDTH / 2, y, `${name} to ${switches.at(-1).name}`, "small halo"),
   ];
 }
 
-/** The nodes under a ToR in the colours of their groups, in a column. */
-function drawRack(replay, { number, x, y, room }, rows) {
-  const { ring, tree } = replay.run;
-  const count = Math.ceil((ring.nodes - number) / tree.tors);
-  const width = Math.min(58, room * 0.9);
-  return range(Math.min(count, rows)).map((row) => {
-    const [node, middle] = [number + row * tree.tors, y + 27 + 20 * row];
-    if (count > rows && row === rows - 1) return label(x, middle, `+${whole(count - row)}`, "tiny muted");
-    const { state, style, words } = replay.node(node);
-    const box = { x: x - width / 2, y: middle - 8, width, height: 16, rx: 8 };
-    return svg(
-      "g",
-      {},
-      tooltip(`n${node}: ${words}`),
-      svg("rect", { class: `node ${state} ${style}`, ...box }),
-      state === "dead" && cross(x - width / 2 + (width > 50 && node < 100 ? 9 : 1), middle, 3.5),
-      label(x, middle, `n${node}`, `name tiny ${state} ${style}`),
-    );
+/** Where a node's GPUs attach, in words. */
+function attachmentOf(replay, node) {
+  const { tors, racks } = replay.run.tree;
+  return `under ${range(tors / racks).map((rail) => `tor${rail * racks + (node % racks)}`).join(", ")}`;
+}
+
+function drawPill({ x, y, width }, name, { state, style, words }, part) {
+  return svg(
+    "g",
+    { "data-part": part, "data-state": part && state },
+    tooltip(`${name}: ${words}`),
+    svg("rect", { class: `node ${state} ${style}`, x: x - width / 2, y: y - 8, width, height: 16, rx: part ? 2 : 8 }),
+    state === "dead" && cross(x - width / 2 + (width > 50 && name.length < 4 ? 9 : 1), y, 3.5),
+    width > name.length * 5.5 && label(x, y, name, `name tiny ${state} ${style}`),
+  );
+}
+
+const serversUnder = (replay, tor) => replay.run.servers.filter(([, under]) => under === tor).map(([name]) => name);
+
+/** In a column under a ToR: its nodes in the colours of their groups, and then its storage servers. */
+function drawRack(replay, { name: tor, number, x, y, room }, rows) {
+  const { fabric, tree } = replay.run;
+  const rack = number % tree.racks;
+  const count = Math.ceil((fabric.nodes - rack) / tree.racks);
+  const gpu = tree.racks < tree.tors ? `g${Math.floor(number / tree.racks)}` : "";
+  const place = (row) => ({ x, y: y + 27 + 20 * row, width: Math.min(58, room * 0.9) });
+  const nodes = range(Math.min(count, rows)).map((row) => {
+    if (count > rows && row === rows - 1) return label(x, place(row).y, `+${whole(count - row)}`, "tiny muted");
+    const node = rack + row * tree.racks;
+    return drawPill(place(row), `n${node}${gpu}`, replay.node(node));
   });
+  const servers = serversUnder(replay, tor).map((name, row) => {
+    const state = replay.marks.has(name) ? "dead" : "server";
+    const words = `a storage server under ${tor}${state === "dead" ? ", dead" : ""}`;
+    return drawPill(place(rows + row), name, { state, style: "", words }, name);
+  });
+  return [nodes, servers];
 }
 
 function drawTree(replay, loads, firstTor, torCount, fullHeight) {
-  const { tors, pods, torsPerPod, uplinks } = replay.run.tree;
-  const rows = Math.min(4, Math.ceil(replay.run.ring.nodes / tors));
-  const height = pods > 1 ? fullHeight : fullHeight * 0.8;
-  const [top, bottom] = [22, height - 24 - 20 * rows];
+  const { title, tors, pods, torsPerPod, uplinks } = replay.run.tree;
+  const rows = Math.min(4, Math.ceil(replay.run.fabric.nodes / replay.run.tree.racks));
+  const serverRows = largest(range(torCount).map((place) => serversUnder(replay, `tor${firstTor + place}`).length));
+  const [top, bottom] = [16, (pods > 1 ? fullHeight : fullHeight * 0.85) - 20 - 20 * rows];
+  const height = bottom + 20 + 20 * (rows + serverRows);
   const tier = (kind, first, count, y) =>
     range(count).map((place) => {
       const [number, room] = [first + place, WIDTH / count];
@@ -138,7 +146,7 @@ function drawTree(replay, loads, firstTor, torCount, fullHeight) {
   return picture(
     WIDTH,
     height,
-    `The Fat-Tree above tor${firstTor} to tor${firstTor + torCount - 1}`,
+    `The ${title} above tor${firstTor} to tor${firstTor + torCount - 1}`,
     [...links].sort((a, b) => b.idle - a.idle).map(({ line }) => line),
     links.map(({ cut }) => cut),
     drawFigures(links.map(({ figure }) => figure).filter(Boolean)),
@@ -148,9 +156,9 @@ function drawTree(replay, loads, firstTor, torCount, fullHeight) {
 }
 
 /** A bar for each ToR or run of ToRs, as high as its busiest uplink, and a cross where something has failed. */
-function drawSkyline(replay, loads, shownTor, lookAt) {
+function drawSkyline(replay, loads, lookAt) {
   const { tors, uplinks } = replay.run.tree;
-  const [bars, floor, tall] = [Math.min(tors, 150), 70, 46];
+  const [bars, floor, tall] = [Math.min(tors, 150), 58, 36];
   const busiest = range(bars).map(() => ({ load: 0 }));
   for (let link = 0; link < tors * uplinks; link++) {
     const [tor, load] = [Math.floor(link / uplinks), Math.max(...loads.of(link))];
@@ -159,7 +167,7 @@ function drawSkyline(replay, loads, shownTor, lookAt) {
   }
   const x = (tor) => ((tor + 0.5) / tors) * WIDTH;
   const failed = [...replay.marks].filter(([, mark]) => mark === "dead" || mark === "cut").map(([part]) => part);
-  const failedAt = failed.filter((part) => /^(tor|agg)/.test(part)).map((part) => replay.nodeNear(part.split("-")[0]));
+  const failedAt = failed.filter((part) => /^(tor|agg)/.test(part)).map((part) => findPart(replay, part)?.tor ?? 0);
   const drawing = picture(
     WIDTH,
     floor + 22,
@@ -171,33 +179,35 @@ function drawSkyline(replay, loads, shownTor, lookAt) {
     }),
     svg("path", { class: "axis", d: `M0,${floor}H${WIDTH}` }),
     [...new Set(failedAt.map((tor) => Math.round(x(tor))))].map((place) => cross(place, floor, 4)),
-    svg("path", { class: "pointer", d: `M${x(shownTor)},${floor - tall - 4}V${floor + 5}` }),
+    svg("path", { class: "pointer", d: `M${x(replay.tor)},${floor - tall - 4}V${floor + 5}` }),
     label(0, floor + 13, "tor0", "small muted start"),
     label(WIDTH, floor + 13, `tor${tors - 1}`, "small muted end"),
   );
   return onPick(drawing, (point) => {
     const share = clamp(point.x / WIDTH, 0, 0.999999);
-    lookAt(busiest[Math.floor(share * bars)].tor ?? Math.floor(share * tors));
+    const tor = busiest[Math.floor(share * bars)].tor ?? Math.floor(share * tors);
+    lookAt(findPart(replay, `tor${tor}`));
   });
 }
 
 function treePanel(replay, runs, lookAt) {
-  const { tors } = replay.run.tree;
+  const { tree, links, servers, fabric } = replay.run;
   const loads = loadsNow(replay, runs);
   const key = legend(
     [lineSample("uplink idle", 1.3), "idle"],
     loads.peak && [lineSample("uplink loaded", loadWidth(1)), `${percent(loads.peak)} of the link's rate`],
     [lineSample("uplink loaded slowed", 3), "slowed"],
     [lineSample("uplink dead", 1.3), "dead"],
+    servers.length && [svg("rect", { class: "node server", x: 3, y: 2, width: 20, height: 10 }), "storage server"],
   );
+  const interval = () => `The busier direction, averaged from ${duration(loads.began)} to ${duration(loads.end)}.`;
   const note = hint(
-    replay.run.links.peak
-      ? `The busier direction, averaged from ${duration(loads.began)} to ${duration(loads.end)}.`
-      : "No traffic left its ToR.",
+    (links.peak ? interval() : "No traffic left its ToR.") +
+      (links.peak && fabric.carrier.endsWith("DCN") ? " TP is part of it." : "") +
+      (tree.racks < tree.tors ? " GPU i of every node is on rail i." : ""),
   );
-  if (tors <= MAX_WHOLE_TREE) return [drawTree(replay, loads, 0, tors, 378), note, key];
-  const shownTor = replay.focus % tors;
-  const first = clamp(shownTor - TORS_IN_CLOSE_UP / 2, 0, tors - TORS_IN_CLOSE_UP);
-  const closeUp = drawTree(replay, loads, first, TORS_IN_CLOSE_UP, 300);
-  return [drawSkyline(replay, loads, shownTor, lookAt), closeUp, note, key];
+  if (tree.tors <= MAX_WHOLE_TREE) return [drawTree(replay, loads, 0, tree.tors, 318), note, key];
+  const first = clamp(replay.tor - TORS_IN_CLOSE_UP / 2, 0, tree.tors - TORS_IN_CLOSE_UP);
+  const closeUp = drawTree(replay, loads, first, TORS_IN_CLOSE_UP, 236);
+  return [drawSkyline(replay, loads, lookAt), closeUp, note, key];
 }

@@ -1,0 +1,42 @@
+// Everything that follows the slider, drawn again for the present moment.
+
+const letter = (run) => runs.length > 1 && html("span", { class: "letter" }, "AB"[run]);
+
+function caption({ moment, fault }) {
+  const isPhase = moment.fault !== undefined && !isInjection(moment.kind);
+  const when = isPhase ? `${duration(moment.t - fault.t)} after ${fault.name}` : `at ${duration(moment.t, 4)}`;
+  return { title: capitalised(moment.kind), text: `${moment.text}, ${when}` };
+}
+
+function drawCaptions() {
+  const captions = replays.map(caption);
+  byId("slider").setAttribute("aria-valuetext", captions.map(({ title, text }) => `${title}: ${text}`).join("; "));
+  const line = ({ title, text }, run) =>
+    html("p", {}, letter(run), html("strong", { class: `kind ${replays[run].moment.kind}` }, title), text);
+  byId("captions").replaceChildren(...captions.map(line));
+}
+
+/** The drawings call `lookAt` with a part, and `goToTime` with a time, when they are clicked. */
+function drawPanels(present, { lookAt, goToTime }) {
+  const card = (run, name, title, content) =>
+    html("section", { class: "card", "data-panel": name }, html("h2", {}, letter(run), title), content);
+  const panels = replays.map((replay, run) => {
+    const recoveryTitle = replay.fault ? `After ${replay.fault.name}` : "At the start";
+    return [
+      card(run, "ring", replay.run.fabric.title, fabricPanel(replay, lookAt)),
+      card(run, "tree", replay.run.tree.title, treePanel(replay, runs, lookAt)),
+      card(run, "throughput", "Throughput of all GPUs", throughputPanel(replay, runs, goToTime)),
+      card(run, "recovery", recoveryTitle, recoveryPanel(replay, replays)),
+    ];
+  });
+  const holder = byId("panels");
+  const focused = [...holder.querySelectorAll(".messages")].indexOf(document.activeElement);
+  holder.replaceChildren(...panels[0].flatMap((_, panel) => panels.map((cards) => cards[panel])));
+  byId("work").replaceChildren(...workChart(replays, present, goToTime));
+  const lists = [...holder.querySelectorAll(".messages")];
+  lists[focused]?.focus({ preventScroll: true });
+  for (const list of lists) {
+    const newest = [...list.querySelectorAll("tbody tr:not(.later)")].at(-1);
+    if (newest) list.scrollTop = newest.offsetTop + 2 * newest.offsetHeight - list.clientHeight;
+  }
+}

@@ -1,0 +1,76 @@
+// The whole run: useful and lost throughput of TP and DP, the groups, and the waits for data.
+// A series is a list of [the end of an interval, ...its values].
+
+const USEFUL = { tp: 1, tpLost: 2, dp: 3, dpLost: 4, crossing: 5 };
+const COUNTED = { tp: 1, dp: 2 };
+
+/** A trace is [a series, a style, the columns that add up to its height, perhaps a column to stand on]. */
+function plotsOf(run) {
+  const rates = (phase) => [
+    ["throughput", "lost", [USEFUL[phase], USEFUL[`${phase}Lost`]], USEFUL[phase]],
+    ["throughput", phase, [USEFUL[phase]]],
+    ["counted", "counted", [COUNTED[phase]]],
+  ];
+  const rateLevels = (most) => (most ? ticks(RATE_UNITS, most * 1.08, 4) : [[0, "0"]]);
+  const ends = (words) => (most) => [...new Set([0, most])].map((value) => [value, words(value)]);
+  const crossing = ["throughput", "crossing", [USEFUL.crossing]];
+  const waits = { title: "Waiting for data", height: 30, traces: [["waits", "waits", [1]]], levels: ends(percent) };
+  return [
+    { title: `TP, ${run.fabric.carrier}`, height: 92, traces: rates("tp"), levels: rateLevels },
+    { title: `DP, into the ${run.tree.title}`, height: 70, traces: [...rates("dp"), crossing], levels: rateLevels },
+    { title: "TP groups", height: 38, traces: [["groups", "groups", [1]]], levels: ends(whole) },
+    ...(run.waits.length ? [waits] : []),
+  ];
+}
+
+const sumOf = (sample, columns) => columns.reduce((sum, column) => sum + sample[column], 0);
+
+function drawPlot({ title, top, bottom, traces, levels }, run, runs, axis) {
+  const highest = (each) => largest(traces.flatMap(([series, , columns]) => each[series].map((s) => sumOf(s, columns))));
+  const most = largest(runs.map(highest)); // compared runs share their scales
+  const y = (value) => (bottom - (value / (most * 1.08 || 1)) * (bottom - top)).toFixed(1);
+  const x = (t) => axis.x(t).toFixed(2);
+  const trace = ([series, style, columns, floor]) => {
+    const samples = run[series];
+    if (!samples.some((sample) => sumOf(sample, columns) > (sample[floor] ?? 0))) return [];
+    const there = samples.map((sample) => `V${y(sumOf(sample, columns))}H${x(sample[0])}`);
+    const back = floor ? samples.map((sample, index) => `V${y(sample[floor])}H${x(samples[index - 1]?.[0] ?? 0)}`) : [];
+    const d = `M${x(0)},${bottom}${there.join("")}${back.reverse().join("")}V${bottom}`;
+    return svg("path", { class: `trace ${style}`, d });
+  };
+  return [
+    label(axis.left, top - 10, title, "small start"),
+    drawLevels(axis, levels(most), y),
+    highest(run) ? traces.map(trace) : label((axis.left + axis.right) / 2, (top + bottom) / 2, "none", "muted"),
+    drawInjections(run, axis, top, bottom),
+  ];
+}
+
+function throughputPanel(replay, runs, goToTime) {
+  const { run, moment } = replay;
+  const axis = timeAxis(runs, 76, WIDTH - 20);
+  let height = -10;
+  const plots = plotsOf(run).map((plot) => ({ ...plot, top: height + 28, bottom: (height += 28 + plot.height) }));
+  const present = plots.map(({ top, bottom }) => `M${axis.x(moment.t)},${top}V${bottom}`).join("");
+  const drawing = picture(
+    WIDTH,
+    height + 24,
+    "Useful and lost throughput over time, summed over all GPUs",
+    plots.map((plot) => drawPlot(plot, run, runs, axis)),
+    axis.labels(height + 16, 8),
+    svg("path", { class: "pointer", d: present }),
+  );
+  onPick(drawing, (point) => goToTime(axis.timeAt(point)));
+  // The moment that tells of a redone step comes at that step's end.
+  const now = run.throughput.find(([until]) => until > moment.t + (moment.kind === "redone" ? -1e-9 : 1e-9));
+  const reading = (words, ...columns) => (now ? `${words} ${rate(sumOf(now, columns))}` : words);
+  const key = legend(
+    [lineSample("trace tp"), reading("useful TP", USEFUL.tp)],
+    [lineSample("trace dp"), reading("useful DP", USEFUL.dp)],
+    [lineSample("trace crossing"), reading("across ToRs", USEFUL.crossing)],
+    [svg("path", { class: "trace lost", d: "M2,2H24V12H2Z" }), reading("lost work", USEFUL.tpLost, USEFUL.dpLost)],
+    run.counted.length && [lineSample("trace counted"), "as counted, with headers"],
+    ...injectionKey(run),
+  );
+  return [drawing, key];
+}

@@ -1,0 +1,96 @@
+"""What happened, in a few sentences: the worst of each kind of thing, with a jump to it."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from math import inf
+
+from hbdlab.core.markup import Html, join, tag
+from hbdlab.experiments.report import series
+from hbdlab.experiments.report.figures import counted, quantity, short
+from hbdlab.experiments.report.incidents import FaultIncident
+from hbdlab.experiments.report.told import ToldRun
+from hbdlab.experiments.report.widgets import hint, jump
+
+_WORTH_A_WORD = 0.01
+"""A share of the job's time."""
+_LOSS_TITLES = {"redone": "redone steps", "rollback": "rollbacks"}
+
+
+def story(run: ToldRun) -> Html:
+    tellers = (_worst_recovery, _lost_work, _missing_groups, _waits_for_data, _slow_steps, _busiest_uplink)
+    lines = [tag("li", line) for teller in tellers for line in teller(run)]
+    return tag("ul", *lines, class_="story") if lines else hint("Nothing held the job up.")
+
+
+def _worst_recovery(run: ToldRun) -> Iterator[Html]:
+    recovered = [(number, incident) for number, incident in enumerate(run.incidents) if incident.recovery]
+    if recovered:
+        number, worst = max(recovered, key=lambda pair: _badness(pair[1]))
+        lead = f"Worst of {len(recovered):,} recoveries: " if len(recovered) > 1 else ""
+        name = jump(run, short(worst.fault.fault), run.struck_at[number])
+        yield join([lead, name, f" at {quantity(worst.fault.t, 's')}: {worst.outcome()}."])
+
+
+def _badness(incident: FaultIncident) -> list[float]:
+    """Its cost decides. A log of 0.1.0 has none, so there the times do."""
+    assert incident.recovery
+    times = (incident.recovery.outage_ms, incident.recovery.resume_ms)
+    return [incident.recovery.lost_s or 0.0, *(inf if ms is None else ms for ms in times)]
+
+
+def _lost_work(run: ToldRun) -> Iterator[Html]:
+    for kind, title in _LOSS_TITLES.items():
+        costs = {number: moment.lost_s or 0.0 for number, moment in enumerate(run.moments) if moment.kind == kind}
+        if costs:
+            worst = max(costs, key=costs.__getitem__)
+            lead = (
+                f"{len(costs):,} {title} took {quantity(sum(costs.values()), 's')}. Worst: "
+                if costs.keys() - {worst}
+                else ""
+            )
+            yield join([lead, jump(run, run.moments[worst].text, worst), "."])
+
+
+def _missing_groups(run: ToldRun) -> Iterator[Html]:
+    result = run.saved.result
+    shortage = series.shortage(run.saved)
+    if shortage.seconds > _WORTH_A_WORD * run.saved.log.end_s:
+        text = f"{shortage.fewest:,} of {counted(result.groups_asked, 'group')}"
+        lead = f"Groups were missing for {quantity(shortage.seconds, 's')}; the job was down to "
+        yield join([lead, jump(run, text, _moment_at(run, shortage.fewest_at_s)), "."])
+
+
+def _waits_for_data(run: ToldRun) -> Iterator[Html]:
+    data = run.saved.result.sections.get("data")
+    if not isinstance(data, dict) or not all(isinstance(data.get(key), float) for key in ("wait_s", "wait_share")):
+        return
+    total = f"The GPUs waited {quantity(data['wait_s'], 's')} for data, {quantity(data['wait_share'], 'share')}"
+    parts: list[str] = [f"{total} of their time"]
+    for number, moment in enumerate(run.moments):
+        if moment.kind == "waited":
+            parts += ["; the ", jump(run, f"longest wait was {quantity(moment.lost_s, 's')}", number)]
+    yield join([*parts, "."])
+
+
+def _slow_steps(run: ToldRun) -> Iterator[Html]:
+    goodput, slowest = run.saved.result.goodput, run.saved.log.slowest_step
+    if goodput and slowest and (goodput.slowed or 0) > _WORTH_A_WORD:
+        name = jump(run, f"step {slowest.step:,}", _moment_at(run, slowest.t - slowest.seconds / 2))
+        times = f"{quantity(slowest.seconds, 's')}, a healthy one {quantity(goodput.healthy_step_s, 's')}"
+        yield join(["Slowest: ", name, f" needed {times}."])
+
+
+def _busiest_uplink(run: ToldRun) -> Iterator[Html]:
+    if not (busiest := run.links["busiest"]):
+        return
+    faults_before = run.links["after"].index(busiest["interval"])
+    moment = run.settled_at[faults_before - 1] if faults_before else 0
+    interval = run.links["intervals"][busiest["interval"]]
+    when = f"from {quantity(interval['began'], 's')} to {quantity(interval['end'], 's')}"
+    name = jump(run, busiest["link"], moment, busiest["link"])
+    yield join(["Busiest uplink: ", name, f", at {quantity(run.links['peak'], 'share')} of its rate {when}."])
+
+
+def _moment_at(run: ToldRun, t: float) -> int:
+    """The last moment that is no later."""
+    return max(0, bisect_right(run.moments, t, key=lambda moment: moment.t) - 1)

@@ -1,0 +1,51 @@
+"""A run with all that is worked out from it once, for both the still and the moving part of the page."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from hbdlab.experiments.report import series
+from hbdlab.experiments.report.incidents import FaultIncident, incidents, switching_phase
+from hbdlab.experiments.report.saved import SavedRun
+from hbdlab.experiments.report.timeline import Moment, moments
+
+
+@dataclass
+class ToldRun:
+    saved: SavedRun
+    index: int = 0
+    """Its place in the page."""
+    letter: str = ""
+    """A or B, in a comparison."""
+
+    @cached_property
+    def incidents(self) -> list[FaultIncident]:
+        return incidents(self.saved)
+
+    @cached_property
+    def moments(self) -> list[Moment]:
+        return moments(self.saved, self.incidents)
+
+    @cached_property
+    def links(self) -> dict[str, Any]:
+        return series.link_loads(self.saved)
+
+    @cached_property
+    def struck_at(self) -> dict[int | None, int]:
+        """For each of the incidents, the number of its moment."""
+        return self._moments_of("fault", "repair")
+
+    @cached_property
+    def settled_at(self) -> dict[int, int]:
+        """For each of the incidents, the moment from which the traffic is what followed it."""
+        switched_at = self._moments_of(switching_phase(self.saved.fabric))
+        settled = {}
+        for number in range(len(self.incidents)):
+            # A switching that had to wait for a repair is not what the traffic waited for.
+            next_struck = self.struck_at.get(number + 1, len(self.moments))
+            at_once = switched_at.get(number, next_struck) < next_struck
+            settled[number] = switched_at[number] if at_once else self.struck_at[number]
+        return settled
+
+    def _moments_of(self, *kinds: str) -> dict[int | None, int]:
+        return {moment.fault: number for number, moment in enumerate(self.moments) if moment.kind in kinds}
