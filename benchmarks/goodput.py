@@ -35,7 +35,7 @@ SCENARIOS = {
         ["cluster.fabric=switch", "cluster.domain=16", "faults=[{at: 2.2s, fail: hbd0}, {at: 4s, repair: hbd0}]"],
     ),
     "fat-tree": ("TP over the DCN; a node dies", ["cluster.fabric=fat-tree", "job.tp_bytes=256KiB", N1_DIES]),
-    "rail": ("a Rail-Optimized DCN; a node dies", ["cluster.dcn=rail", N1_DIES]),
+    "rail": ("a Rail-Optimized DCN; a node dies", ["cluster.dcn=rail", "job.placement=packed", N1_DIES]),
 }
 
 

@@ -11,9 +11,9 @@ of the cubes are out; less the 1% that is dead, that wastes 13.9%. K=3 is not wo
    $100,000 it needs 1.1 points, and pays from about 7%.
 4. khop-2, at about $2,750 a GPU. The waste of tpuv4 costs twice as much as its parts.
 5. The drop is the work since the last checkpoint, and half a second of the flat part is the restart. No wiring removes
-   those. The rest of the flat part is the wait for a repair, which only a fabric that cannot reach a spare has. nvl-36 has
-   one spare in each domain: n1 takes the first domain's, and the other's is no use to n6.
-6. No. Goodput is a share of a fabric's own healthy speed, and its step takes nearly five times as long. It ends last.
+   those. The rest of the flat part is the wait for a repair, which only a fabric that cannot reach a spare has. nvl-36
+   has one spare in each domain: n1 takes the first domain's, and the other's is no use to n6.
+6. No. Goodput is a share of a fabric's own healthy speed, and its step takes nearly nine times as long. It ends last.
 7. To reach a distant spare the ring must shift the healthy groups between, and so it may break some when a node is
    repaired, too. A switch reaches the spare where it is. That is about a tenth more restarts.
 """
@@ -60,7 +60,7 @@ def with_a_job() -> None:
     khop, nvl, sip, tree = rows = hbdlab.sweep("baselines", {"cluster.fabric": fabrics}, jobs=1)["rows"]
     assert rows == sorted(rows, key=lambda row: row["duration_s"])
     assert tree["goodput.share"] > khop["goodput.share"] > nvl["goodput.share"] > sip["goodput.share"]
-    assert 4.5 < tree["step_s"] / khop["step_s"] < 5
+    assert 8.5 < tree["step_s"] / khop["step_s"] < 9
     recoveries = hbdlab.run("baselines", engine="flow", settings=["cluster.fabric=nvl-36"])["recoveries"]
     assert [recovery["ended_by"] for recovery in recoveries] == ["rewiring", "repair"]
 

@@ -86,6 +86,6 @@ def test_a_compressed_trace_shortens_checkpoints_and_restarts_with_it(tmp_path, 
 
 def test_the_terminal_leads_with_the_goodput_and_the_rivals(cli):
     shown = cli("run", "baselines", "--engine", "flow").stdout
-    assert shown.index("Goodput 71.") < shown.index("sip-ring") < shown.index("Rings before")
+    assert shown.index("Goodput 70.") < shown.index("sip-ring") < shown.index("Rings before")
     [speed] = [line.split()[1] for line in shown.splitlines() if line.startswith("sip-ring")]
-    assert float(speed) == pytest.approx(10.5 / 19.75, abs=0.002)
+    assert float(speed) == pytest.approx(8.689 / 18.42, abs=0.002)

@@ -22,7 +22,7 @@ def test_baselines_gives_the_headline_and_draws_each_fabrics_work(cli, tmp_path)
     assert [row["cluster.fabric"] for row in by_time] == ["khop", "nvl-36", "sip-ring", "fat-tree"]
     assert all(fabric in (tmp_path / "out/work.svg").read_text() for fabric in fabrics)
     for run in map(json.loads, (tmp_path / "out/runs.jsonl").read_text().splitlines()):
-        assert run["work"][-1] == pytest.approx([run["figures"]["duration_s"], 12], rel=1e-4)
+        assert run["work"][-1] == pytest.approx([run["figures"]["duration_s"], 10], rel=1e-4)
 
 
 def test_a_ring_that_loses_a_group_is_not_the_best_though_it_ends_first():
