@@ -58,6 +58,7 @@ def rivals(goodput: GoodputFigures) -> Html:
     rows = [
         [
             row.architecture,
+            sortable(row.speed_beside(goodput.rows[0])),
             join([time_bar(row.goodput, losses_of(row)), sortable(row.goodput, "share")]),
             *(sortable(share, "share") for share in losses_of(row).values()),
             sortable(row.restarts),
@@ -65,5 +66,6 @@ def rivals(goodput: GoodputFigures) -> Html:
         ]
         for row in goodput.rows
     ]
-    columns = ["Architecture", "Goodput", *causes, "Restarts", "Healthy step"]
-    return join([table("Goodput of each architecture", columns, rows), *notes])
+    columns = ["Architecture", "Speed", "Goodput", *causes, "Restarts", "Healthy step"]
+    speed = hint("Speed is kept work a second, over this run's.")
+    return join([table("Goodput of each architecture", columns, rows), speed, *notes])

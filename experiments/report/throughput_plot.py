@@ -27,6 +27,10 @@ def throughput_figure(run: ToldRun) -> Figure:
     tp, dp, work = figure.subplots(3, 1, sharex=True)
     unit, unit_s = time_unit(run.saved.log.end_s)
     _rates(tp, dp, run.saved, unit_s)
+    if not run.saved.result.dp.bytes:
+        dp.clear()
+        dp.set_yticks([])
+        dp.text(0.5, 0.5, "no DP traffic", transform=dp.transAxes, ha="center", va="center", color="grey")
     _work(work, run.saved, unit_s)
     for axes in (tp, dp, work):
         _injections(axes, run, unit_s, named=axes is work)

@@ -71,9 +71,8 @@ def _losses(run: SavedRun) -> Iterator[Moment]:
             text = f"step {steps.step:,} was redone: {quantity(lost_s, 's')} lost"
             yield Moment(steps.t, "redone", text, lost_s=lost_s)
     for rollback in run.events(RolledBack):
-        place = f"step {rollback.steps_kept:,}" if rollback.steps_kept else "its start"
         undone = f"{counted(rollback.steps_lost, 'step')} and " if rollback.steps_lost else ""
-        text = f"the job went back to {place}: {undone}{quantity(rollback.lost_s, 's')} lost"
+        text = f"the job went back to step {rollback.steps_kept + 1:,}: {undone}{quantity(rollback.lost_s, 's')} lost"
         yield Moment(rollback.t, "rollback", text, lost_s=rollback.lost_s)
     if wait := run.log.longest_data_wait:
         lost_s = wait.t - wait.began

@@ -116,8 +116,12 @@ def _dcn(axes: Axes, run: SavedRun, marks: Marks) -> None:
     where: dict[str, tuple[float, int]] = {}
     for height, names in enumerate(tiers.values()):
         where |= {name: ((index + 0.5) / len(names), height) for index, name in enumerate(names)}
-        for name in names if len(names) <= _MOST_SWITCH_LABELS else []:
-            _switch(axes, name, *where[name], marks)
+        if len(names) > _MOST_SWITCH_LABELS:
+            span = f"{names[0]} to {names[-1]}"
+            axes.text(0.5, height, span, ha="center", va="top", size=8, bbox={"fc": "white", "boxstyle": "round"})
+        else:
+            for name in names:
+                _switch(axes, name, *where[name], marks)
     for tor, name in enumerate(tiers["tor"] if dcn.tors <= _MOST_SWITCH_LABELS else []):
         axes.text(where[name][0], -0.16, "\n".join(_under(run, tor, marks)), ha="center", va="top", size=8)
     loads = run.log.last_link_loads.bytes if run.log.last_link_loads else {}

@@ -32,7 +32,7 @@ def test_a_healthy_run_is_all_useful(saved):
 
 @pytest.mark.parametrize("example", ["failover", "dead-tor", "rolling-nics"])
 def test_useful_throughput_falls_at_a_fault_and_never_rises(saved, example):
-    run = read_run(saved(scenario=example))
+    run = read_run(saved("job.compute=0s", scenario=example))  # so that every fault strikes some traffic
     healthy, *later = rates = work_rates(run, 500)
     assert all(rate.tp_bps <= healthy.tp_bps * (1 + 1e-9) for rate in later)
     for recovery in run.result.recoveries:
