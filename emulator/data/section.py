@@ -17,7 +17,7 @@ class DataExtension:
         if engine == "flow":
             check_flow_size(spec, self.data)
             return
-        from hbdlab.emulator.packet.machine.preflight import MIN_BPS
+        from hbdlab.emulator.packet.machine.pace import MIN_BPS
 
         check_packet_limits(spec, self.data, slowdown, MIN_BPS)
 

@@ -11,5 +11,5 @@ A lab lives in namespaces of its own (``sandbox``), and ``outside`` is the only 
 - ``scheduler`` and ``journal``: the lab's tasks and its outgoing events.
 
 ``collectives`` offers all this to the job runner as an engine, and ``training`` runs a job on it. ``machine`` says
-beforehand what this host can carry. Start reading at ``training.py``.
+beforehand what this host can carry, and ``rehearsal`` tries it. Start reading at ``training.py``.
 """

@@ -20,6 +20,10 @@ class Journal:
     def warn(self, message: str) -> None:
         self.emit(Warned(self._scheduler.now, message))
 
+    def discard(self) -> None:
+        """Another lab will take this one's place."""
+        self._send = lambda _: None
+
     def begin(self) -> None:
         """The first step begins."""
         self._scheduler.started_at = now = self._scheduler.now

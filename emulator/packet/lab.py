@@ -38,6 +38,7 @@ class Lab(Generic[_Hbd]):
         # The lab, the agent and the controller then finish a piece of work instead of interrupting one another.
         set_policy(os.SCHED_BATCH)
         self.spec = spec
+        self.options = options
         self.scheduler = LabScheduler()
         self.journal = Journal(self.scheduler, send)
         self.emit = self.journal.emit

@@ -11,6 +11,7 @@ from hbdlab.emulator.packet.collectives import PacketCollectives
 from hbdlab.emulator.packet.hbd import LabHbd
 from hbdlab.emulator.packet.lab import Lab
 from hbdlab.emulator.packet.monitor import Monitor
+from hbdlab.emulator.packet.rehearsal import rehearse
 from hbdlab.emulator.packet.sandbox.namespaces import WIND_UP
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.emulator.workloads.graph import Role
@@ -30,6 +31,8 @@ async def run_job(lab: Lab[LabHbd]) -> None:
     engine = PacketCollectives(lab, repair_pending=lambda: not at_rest())
     await lab.hbd.first_groups()
     await _warm_up(lab, engine, ["tp", "dp"] if lab.spec.job.demand.dp > 1 else ["tp"])
+    if lab.options.rehearse:
+        await rehearse(lab, engine)
     for extension in lab.extensions:
         await extension.rehearse(engine)
     estimate = cache(partial(_simulated_step_s, lab.spec, list(lab.groups)))

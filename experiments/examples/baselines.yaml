@@ -3,7 +3,7 @@
 # 72 GPUs are two whole NVL-36 domains, each with two groups and one spare node.
 # With one uplink a ToR, no two flows collide by the luck of ECMP. With no DP, only what carries TP differs.
 cluster: {nodes: 18, gpus_per_node: 4, k: 2, nodes_per_tor: 2, uplinks: 1}
-slowdown: 512000
+slowdown: 512000 or more
 job:
   tp: 16
   groups: 4

@@ -2,7 +2,7 @@
 # Either order can be foreseen: hbdlab nics plan rolling-nics
 cluster: {nodes: 10, gpus_per_node: 4, k: 2, nodes_per_tor: 2}
 # 6.4 Tbit/s a GPU becomes 25 Mbit/s, which leaves the host time to make the interfaces.
-slowdown: 256000
+slowdown: 256000 or more
 # Half of a step is compute. A step of nothing but traffic would lose as much to each drain as to a missing group.
 job: {tp: 8, groups: 3, dp: 3, steps: 10, compute: 400ms, tp_bytes: 256KiB, dp_bytes: 32KiB}
 nics:

@@ -46,7 +46,7 @@ class ResultBuilder:
     def __init__(self, scenario: Scenario, engine: str, slowdown: float, controller: str = "builtin") -> None:
         self._scenario = scenario
         self._engine = engine
-        self._slowdown = slowdown
+        self.slowdown = slowdown
         self._controller = controller
         job = scenario.job
         self._tp_collective = TimedCollective(job.collective, job.tp, job.tp_bytes, engine)
@@ -121,7 +121,7 @@ class ResultBuilder:
         return RunResult(
             version=__version__,
             engine=self._engine,
-            scenario=self._scenario.resolved_document(self._slowdown),
+            scenario=self._scenario.resolved_document(self.slowdown),
             controller=self._controller,
             startup_s=startup_s,
             valid=not grave,
@@ -132,11 +132,11 @@ class ResultBuilder:
             initial_groups=_in_ring_order(self._groups if self._initial_groups is None else self._initial_groups),
             groups=_in_ring_order(self._groups),
             tp=PhaseFigures(
-                **vars(self._tp.figures()), ideal_bps=self._tp_rate() / self._slowdown, bytes=traffic.hbd_bytes
+                **vars(self._tp.figures()), ideal_bps=self._tp_rate() / self.slowdown, bytes=traffic.hbd_bytes
             ),
             dp=DpFigures(
                 **vars(self._dp.figures()),
-                ideal_bps=cluster.dcn_rate / self._slowdown,
+                ideal_bps=cluster.dcn_rate / self.slowdown,
                 bytes=traffic.dp_bytes,
                 cross_tor_bytes=traffic.cross_tor_bytes,
             ),
@@ -158,7 +158,7 @@ class ResultBuilder:
     def _simulated_step_s(self) -> float:
         from hbdlab.emulator.flow.simulation import healthy_step_s  # a packet run rarely needs the flow engine
 
-        return healthy_step_s(to_spec(self._scenario, self._slowdown, faults=()))
+        return healthy_step_s(to_spec(self._scenario, self.slowdown, faults=()))
 
     def _goodput(self, *, failed: bool) -> GoodputFigures | None:
         if not (goodput := self._progress.goodput(failed=failed)):

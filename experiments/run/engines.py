@@ -14,8 +14,10 @@ from hbdlab.emulator.fabric_limits import check_fabric
 from hbdlab.emulator.job.spec import Job
 from hbdlab.emulator.spec import ControllerSpec, Datapath, Framework, RunSpec
 from hbdlab.experiments.scenario import Scenario, to_spec
+from hbdlab.experiments.scenario.slowdown import LeastSlowdown
 
 ENGINES = ("packet", "flow")
+_MOST_REHEARSALS = 3
 
 
 def controller_spec(app: str | Path | None, framework: str, command: str | Sequence[str] | None) -> ControllerSpec:
@@ -71,13 +73,15 @@ class PacketEngine:
     slowdown: float
     datapath: Datapath
     captures: dict[str, Any]
+    scenario: Scenario
+    rehearsals_left: int = 0
 
     @classmethod
     def prepare(
         cls, scenario: Scenario, controller: ControllerSpec, datapath: str, pcap: Iterable[str] = (), largest: int = 0
     ) -> "PacketEngine":
         """``largest`` is a message size that must also fit in memory."""
-        from hbdlab.emulator.packet.machine import preflight
+        from hbdlab.emulator.packet.machine import pace, preflight
         from hbdlab.emulator.packet.network.capture_points import capture_points
 
         check_fabric(scenario.hardware().hbd, scenario.job.tp, controller)
@@ -85,23 +89,44 @@ class PacketEngine:
         preflight.check_size(to_spec(scenario.model_copy(update=_HARDWARE_ONLY), 1))
         captures = capture_points(scenario.hardware(), pcap)
         preflight.check_machine(datapath)
-        slowdown = scenario.slowdown
+        slowdown, rehearsals = scenario.slowdown, _MOST_REHEARSALS
         if slowdown == "auto":
-            slowdown = preflight.choose_slowdown(to_spec(scenario, 1), datapath)
-        spec = replace(to_spec(scenario, slowdown), controller=controller)
-        preflight.check_pace(spec, slowdown, datapath)
-        for extension in spec.extensions:
-            extension.check(spec, "packet", slowdown)
+            slowdown = pace.choose_slowdown(to_spec(scenario, 1), datapath)
+        elif isinstance(slowdown, LeastSlowdown):
+            slowdown = pace.choose_from(to_spec(scenario, 1), datapath, int(slowdown))
+        else:
+            rehearsals = 0
+        spec = _packet_spec(scenario, slowdown, controller, datapath)
         preflight.check_room(spec)
         if largest:
             preflight.check_room(_tp_alone(spec, largest))
-        return cls(spec, slowdown, cast(Datapath, datapath), captures)
+        return cls(spec, slowdown, cast(Datapath, datapath), captures, scenario, rehearsals)
 
     def run(self, emit: Emit, logs: Path) -> None:
+        """Raises HostTooSlowError, before any event, if the slowdown may rise and a rehearsal shows that it must."""
+        from hbdlab.emulator.packet.machine.pace import needs_a_rehearsal
         from hbdlab.emulator.packet.machine.preflight import lab_options
         from hbdlab.emulator.packet.outside import run_packets
 
-        run_packets(self.spec, emit, replace(lab_options(self.spec, self.datapath, logs), captures=self.captures))
+        rehearse = self.rehearsals_left > 0 and needs_a_rehearsal(self.spec, self.datapath)
+        options = replace(lab_options(self.spec, self.datapath, logs), captures=self.captures, rehearse=rehearse)
+        run_packets(self.spec, emit, options)
+
+    def slower(self, times: int) -> "PacketEngine":
+        from hbdlab.emulator.packet.machine.pace import most_slowdown
+
+        slowdown = self.slowdown * min(times, most_slowdown(self.spec))
+        spec = _packet_spec(self.scenario, slowdown, self.spec.controller, self.datapath)
+        return replace(self, spec=spec, slowdown=slowdown, rehearsals_left=self.rehearsals_left - 1)
+
+    def warnings(self, sizes: Sequence[int]) -> list[str]:
+        least = self.scenario.slowdown
+        if not isinstance(least, LeastSlowdown) or self.slowdown == least:
+            return []
+        return [
+            f"slowdown: this machine cannot carry {least}, so the run took {self.slowdown:.0f}, and its links were "
+            f"{self.slowdown / least:.3g} times slower; compare it only with runs at that slowdown"
+        ]
 
     def measure_sizes(self, sizes: Sequence[int], logs: Path) -> dict[int, list[Steps]]:
         from hbdlab.emulator.packet.machine.preflight import lab_options
@@ -111,6 +136,16 @@ class PacketEngine:
 
 
 _HARDWARE_ONLY = {"faults": (), "random_faults": None, "trace": None, "nics": None, "data": None}
+
+
+def _packet_spec(scenario: Scenario, slowdown: float, controller: ControllerSpec, datapath: str) -> RunSpec:
+    from hbdlab.emulator.packet.machine.pace import check_pace
+
+    spec = replace(to_spec(scenario, slowdown), controller=controller)
+    check_pace(spec, slowdown, datapath)
+    for extension in spec.extensions:
+        extension.check(spec, "packet", slowdown)
+    return spec
 
 
 def _tp_alone(spec: RunSpec, size: int) -> RunSpec:

@@ -10,10 +10,11 @@ from typing import Any
 
 from hbdlab.core.errors import ExperimentError, HbdlabError, InputError
 from hbdlab.core.files import output_folder, writing
-from hbdlab.emulator.events import Emit, Event, EventRecord, OpenFlowMessage, Started, Warned
+from hbdlab.emulator.events import Emit, Event, EventRecord, Noted, OpenFlowMessage, Started, Warned
+from hbdlab.emulator.packet.options import HostTooSlowError
 from hbdlab.experiments.result.builder import ResultBuilder
 from hbdlab.experiments.result.model import RunResult
-from hbdlab.experiments.run.engines import FlowEngine, controller_spec, prepare
+from hbdlab.experiments.run.engines import PacketEngine, controller_spec, prepare
 from hbdlab.experiments.run.folder import begin_log, remove_own_files, write_outputs
 from hbdlab.experiments.run.sizes import parse_sizes
 from hbdlab.experiments.scenario import Scenario, load_scenario
@@ -117,10 +118,7 @@ class Run:
     def _run_the_job(self, emit: Emit, logs: Path) -> ExperimentError | None:
         """Returns why it failed, if it did."""
         try:
-            self.engine.run(emit, logs)
-            if isinstance(self.engine, FlowEngine):
-                for message in self.engine.warnings(self._sizes):
-                    emit(Warned(0.0, message))
+            self._run_at_the_hosts_pace(emit, logs)
             if self._sizes:
                 self._builder.add_sizes(self.engine.measure_sizes(self._sizes, logs))
         except ExperimentError as error:
@@ -128,6 +126,23 @@ class Run:
         if wrong := self._builder.wrong_elements():
             return ExperimentError(f"{wrong:,} elements came out wrong; the event log says in which steps")
         return None
+
+    def _run_at_the_hosts_pace(self, emit: Emit, logs: Path) -> None:
+        def emit_and_warn(event: Event) -> None:
+            emit(event)
+            if isinstance(event, Started):  # only now is the slowdown certain
+                for message in self.engine.warnings(self._sizes):
+                    emit(Warned(0.0, message))
+
+        while True:
+            try:
+                self.engine.run(emit_and_warn, logs)
+                return
+            except HostTooSlowError as slow:
+                assert isinstance(self.engine, PacketEngine)
+                self.engine = self.engine.slower(slow.times)
+            self._builder.slowdown = slowdown = self.engine.slowdown
+            emit(Noted(0.0, "slowdown", f"the host cannot keep the links full; starting again at {slowdown:,.0f}"))
 
     def _compare(self, emit: Emit, failure: ExperimentError | None, track: Track) -> None:
         scenario = self.scenario

@@ -1,12 +1,10 @@
 """The scenario: every key, its default, and the rules between keys."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from hbdlab.core.errors import InputError
-from hbdlab.core.units import parse_number
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.experiments.scenario.cluster import ClusterSection
 from hbdlab.experiments.scenario.data import DataSection
@@ -22,6 +20,7 @@ from hbdlab.experiments.scenario.section import (
     Whole,
     at_key,
 )
+from hbdlab.experiments.scenario.slowdown import LeastSlowdown, Slowdown
 from hbdlab.topologies.cluster import Cluster, Demand
 from hbdlab.topologies.faults import Fault
 from hbdlab.topologies.hbd.khop import KHopRing
@@ -33,19 +32,11 @@ class TimingSection(Section):
     convergence: Time = RunSpec.convergence_s
 
 
-def _slowdown(given: object) -> object:
-    if str(given).strip().lower() == "auto":
-        return "auto"
-    if (factor := parse_number(given)) < 1:
-        raise InputError(f"{given} would speed the links up; use 1 or more, or auto")
-    return int(factor) if factor.is_integer() else factor
-
-
 class Scenario(Section):
     """A cluster, a job and the faults that strike them. Make one with ``load_scenario``."""
 
     cluster: ClusterSection
-    slowdown: Annotated[Literal["auto"] | int | float, BeforeValidator(_slowdown)] = "auto"
+    slowdown: Slowdown = "auto"
     seed: Annotated[Whole, Field(ge=0, lt=1 << 63)] = 0
     job: JobSection
     timing: TimingSection = Field(default_factory=TimingSection)
@@ -120,7 +111,7 @@ class Scenario(Section):
             document["cluster"]["k"] = cluster.hbd.k
         document["cluster"]["tors_per_pod"] = cluster.tree.tors_per_pod
         document["job"]["groups"] = self.demand().groups
-        return document | {"slowdown": slowdown}
+        return document | {"slowdown": int(slowdown) if isinstance(slowdown, LeastSlowdown) else slowdown}
 
 
 def to_spec(scenario: Scenario, slowdown: float, faults: tuple[Fault, ...] | None = None) -> RunSpec:

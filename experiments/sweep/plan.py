@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from hbdlab import __version__
 from hbdlab.core.errors import InputError, MachineError, suggest
 from hbdlab.core.files import PLOT_FORMATS, write_csv, write_json, writing
+from hbdlab.experiments.scenario.slowdown import LeastSlowdown
 from hbdlab.experiments.sweep import table
 from hbdlab.experiments.sweep.cluster import connect, on_a_cluster
 from hbdlab.experiments.sweep.finished import FinishedRuns
@@ -44,7 +45,7 @@ class SweepPlan:
         keys = []
         for seed in range(point.scenario.seed, point.scenario.seed + self.repeats):
             task = make_task(document | {"seed": seed}, _options_for(point, options))
-            key = fingerprint(task)
+            key = fingerprint(_with_a_plain_slowdown(task, point.scenario.slowdown))
             self._tasks[key] = task
             self._headings[key] = {"run": key, "point": point.values, "seed": seed}
             keys.append(key)
@@ -188,3 +189,10 @@ def _options_for(point: SweepPoint, options: Mapping[str, Any]) -> dict[str, Any
     """Where the engine is varied, the datapath is for the packet points alone."""
     only_packets = ("datapath",) if point.engine == "flow" and "engine" in point.labels else ()
     return {key: value for key, value in options.items() if key not in only_packets} | {"engine": point.engine}
+
+
+def _with_a_plain_slowdown(task: SweepTask, slowdown: str | float) -> SweepTask:
+    """A sweep of an example that was begun under 0.1.0, where its slowdown had no ``or more``, still resumes."""
+    if not isinstance(slowdown, LeastSlowdown):
+        return task
+    return task | {"scenario": task["scenario"] | {"slowdown": int(slowdown)}}

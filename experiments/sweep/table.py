@@ -112,7 +112,7 @@ def warnings(points: Sequence[SweepPoint], runs: Sequence[Sequence[Mapping[str, 
     slowdowns = {run["figures"]["slowdown"] for own in runs for run in own if "figures" in run}
     if len(slowdowns) > 1 and "slowdown" not in points[0].labels:
         found.append(
-            f"slowdown: auto chose {min(slowdowns):g} to {max(slowdowns):g}, so the points' times and rates do not "
+            f"slowdown: the runs chose {min(slowdowns):g} to {max(slowdowns):g}, so the points' times and rates do not "
             f"compare; add --set slowdown={max(slowdowns):.0f}"
         )
     return found

@@ -1,9 +1,8 @@
-"""All that the packet engine refuses before it starts, and its choice of a slowdown."""
+"""All that the packet engine refuses before it starts, but for a slowdown, which ``pace`` judges."""
 
 import importlib.util
 import shutil
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -22,11 +21,6 @@ MAX_NODES_PER_TOR = 256
 MAX_UPLINKS = 8
 MAX_CONNECTIONS = 1 << 15
 """Only an all-to-all that is sent directly comes near it."""
-MIN_BPS = 10_000
-_FASTEST_AUTO_BPS = 100e6
-_AUTO_LOAD = 0.6
-_HOPELESS_LOAD = 10.0
-"""Where system calls are dear the estimate is up to four times too high, and no valid run may be refused."""
 _TOOLS = {"ip": "iproute2", "tc": "iproute2"}
 _OVS_TOOLS = {"ovs-vswitchd": "openvswitch-switch", "ovsdb-server": "openvswitch-switch", "ethtool": "ethtool"}
 
@@ -72,35 +66,6 @@ def check_size(spec: RunSpec) -> None:
         if value != getattr(RunSpec, f"{key}_s"):
             cure = "leave it out, or use --engine flow"
             raise InputError(f"timing.{key}: the packet engine measures this time and cannot set it; {cure}")
-
-
-def choose_slowdown(spec: RunSpec, datapath: str) -> int:
-    """For a spec at the hardware's own rates: 100 Mbit/s a GPU, halved until this machine has room to spare."""
-    slowdown = max(1, round(spec.hbd_bps / _FASTEST_AUTO_BPS))
-    most = max(1, int(min(spec.hbd_bps / 2, spec.dcn_bps) // MIN_BPS))
-    while slowdown < most and load.processor_share(_slowed(spec, slowdown), datapath) > _AUTO_LOAD:
-        slowdown *= 2
-    return min(slowdown, most)
-
-
-def _slowed(spec: RunSpec, slowdown: float) -> RunSpec:
-    return replace(spec, hbd_bps=spec.hbd_bps / slowdown, dcn_bps=spec.dcn_bps / slowdown)
-
-
-def check_pace(spec: RunSpec, slowdown: float, datapath: str) -> None:
-    """``spec`` is slowed already."""
-    if (needed := load.processor_share(spec, datapath)) > _HOPELESS_LOAD:
-        better = choose_slowdown(_slowed(spec, 1 / slowdown), datapath)
-        if better > slowdown:  # otherwise the links are as slow as they go, and the run will judge itself
-            raise InputError(
-                f"slowdown: {slowdown:.12g} would need an estimated {needed:,.0f} times this machine's processors; "
-                f"use {better}, or auto"
-            )
-    if (slowest := min(spec.hbd_bps / 2, spec.dcn_bps)) < MIN_BPS:
-        raise InputError(
-            f"slowdown: {slowdown:.12g} leaves a link {slowest:,.0f} bit/s, below the packet engine's limit of "
-            f"{MIN_BPS:,}; use at most {slowdown * slowest // MIN_BPS:.0f}, or --engine flow"
-        )
 
 
 def check_room(spec: RunSpec) -> None:
