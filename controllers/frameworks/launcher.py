@@ -3,7 +3,7 @@
 With no app, it runs the built-in one.
 
 The framework is imported first. The app is loaded only when a line arrives on standard input, so a process can wait,
-warm, for a restart. When standard input closes, so does the process.
+warm, for a restart. When that pipe closes, so does the process. The app itself finds standard input empty.
 """
 
 import gc
@@ -19,7 +19,7 @@ import sys
 import threading
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 from hbdlab.controllers.frameworks.aliases import listen, load_framework, serve_from
 from hbdlab.controllers.frameworks.failures import answer_stack_requests, fail, make_errors_fatal
@@ -32,6 +32,7 @@ _BUILTIN = "hbdlab.controllers.openflow.app"
 def main(framework: str, app: str | None = None) -> NoReturn:
     answer_stack_requests(green=framework == "ryu")
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    lifeline = _take_standard_input()
     gc.disable()  # Imports make many objects and no garbage.
     try:
         load_framework(framework)
@@ -41,9 +42,9 @@ def main(framework: str, app: str | None = None) -> NoReturn:
         fail(f"could not start, because {framework} failed to import", error)
     gc.freeze()
     gc.enable()
-    if not sys.stdin.readline():
+    if not lifeline.readline():
         os._exit(0)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    threading.Thread(target=_end_with_parent, args=[lifeline], daemon=True).start()
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(name)s: %(message)s")
     make_errors_fatal()
@@ -59,9 +60,20 @@ def main(framework: str, app: str | None = None) -> NoReturn:
     fail("stopped by itself")
 
 
-def _end_with_parent() -> None:
-    with open(0, "rb", buffering=0, closefd=False) as lifeline:
-        lifeline.read()
+def _take_standard_input() -> BinaryIO:
+    """Move the parent's pipe to a descriptor that nothing else knows, and put the null device in its place.
+
+    A thread reads that pipe for as long as we live. On Windows every other call on it waits behind that read, and
+    numpy's libraries look at standard input while they load, as does any Python that the app starts.
+    """
+    lifeline = os.dup(0)
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return open(lifeline, "rb", buffering=0)
+
+
+def _end_with_parent(lifeline: BinaryIO) -> None:
+    lifeline.read()
     os._exit(0)
 
 

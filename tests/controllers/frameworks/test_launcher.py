@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from contextlib import contextmanager
+
 import pytest
 
 from hbdlab import ExperimentError
@@ -86,3 +90,34 @@ def test_a_handler_that_hangs_shows_and_a_background_loop_does_not(rig, framewor
         lab.apply(fault("reconnect", 0))
         lab.settle(deadline_s=10)
         assert lab.controller.stack().splitlines()[1].endswith("line 18, in handler")
+
+
+@contextmanager
+def released_launcher(folder, framework, source):
+    """With nothing but the pipe between us, as on Windows and macOS. On Linux the lab also has the kernel kill it."""
+    (folder / "app.py").write_text(source)
+    command = [sys.executable, "-uPm", "hbdlab.controllers.frameworks.launcher", framework, folder / "app.py"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as launcher:
+        try:
+            launcher.stdin.write(b"\n")
+            yield launcher
+        finally:
+            launcher.kill()
+
+
+def test_neither_an_app_nor_its_children_have_the_pipe_that_a_thread_waits_on(tmp_path, framework):
+    """On Windows, numpy's import hangs when its standard input is a pipe that another thread is reading."""
+    look = "import os, stat; print(stat.S_ISFIFO(os.fstat(0).st_mode), flush=True)"
+    source = f"{look}\nimport subprocess, sys\nsubprocess.run([sys.executable, '-c', {look!r}])\nprint([*sys.stdin])"
+    with released_launcher(tmp_path, framework, source) as launcher:
+        assert launcher.stdout.readline().strip() == b"False"
+        assert launcher.stdout.read().split() == [b"False", b"[]"]
+
+
+@pytest.mark.parametrize("hang", ["while True: pass", "import threading; threading.Event().wait()"])
+def test_a_launcher_ends_with_its_parents_pipe_while_an_import_hangs(tmp_path, framework, hang):
+    with released_launcher(tmp_path, framework, f"print('importing')\n{hang}") as launcher:
+        assert launcher.stdout.readline().strip() == b"importing"
+        assert launcher.poll() is None
+        launcher.stdin.close()
+        assert launcher.wait(30) == 0
