@@ -1,7 +1,6 @@
 """A scenario made ready for one engine. All that can be refused is refused here, before anything starts."""
 
 import os
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from hbdlab.emulator.events import Emit, Event, Steps
 from hbdlab.emulator.fabric_limits import check_fabric
 from hbdlab.emulator.job.spec import Job
 from hbdlab.emulator.spec import ControllerSpec, Datapath, Framework, RunSpec
+from hbdlab.experiments.run.command_words import split_command
 from hbdlab.experiments.scenario import Scenario, to_spec
 from hbdlab.experiments.scenario.slowdown import LeastSlowdown
 
@@ -21,10 +21,7 @@ _MOST_REHEARSALS = 3
 
 
 def controller_spec(app: str | Path | None, framework: str, command: str | Sequence[str] | None) -> ControllerSpec:
-    try:
-        words = shlex.split(command, posix=os.name == "posix") if isinstance(command, str) else list(command or ())
-    except ValueError as error:
-        raise InputError(f"controller command: {str(error).lower()}; close the quote") from None
+    words = split_command(command, windows=os.name == "nt") if isinstance(command, str) else list(command or ())
     path = None if app is None or str(app) == "builtin" else Path(app).expanduser()
     spec = ControllerSpec(path, tuple(words), cast(Framework, framework))
     check_controller(spec)
