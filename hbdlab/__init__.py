@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hbdlab.controllers.openflow.base import Controller
     from hbdlab.core.errors import ExperimentError, HbdlabError, InputError, MachineError
     from hbdlab.experiments.check import check
+    from hbdlab.experiments.run.graph import graph
     from hbdlab.experiments.run.runner import run
     from hbdlab.experiments.run.standing_lab import with_lab
     from hbdlab.experiments.scenario import Scenario, load_scenario
@@ -28,6 +29,7 @@ __all__ = [
     "MachineError",
     "Scenario",
     "check",
+    "graph",
     "load_scenario",
     "run",
     "sweep",
@@ -38,6 +40,7 @@ _HOMES = {
     "Damage": "topologies.damage",
     "Scenario": "experiments.scenario",
     "check": "experiments.check",
+    "graph": "experiments.run.graph",
     "load_scenario": "experiments.scenario",
     "run": "experiments.run.runner",
     "sweep": "experiments.sweep",

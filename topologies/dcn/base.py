@@ -10,6 +10,7 @@ from hbdlab.core.errors import InputError
 from hbdlab.topologies.nodes import Gpu
 
 if TYPE_CHECKING:
+    import networkx as nx
     import numpy as np
     from numpy.typing import NDArray
 
@@ -104,6 +105,18 @@ class Dcn(ABC):
     def stranded_tors(self, dead: frozenset[str], cut: frozenset[Uplink]) -> frozenset[int]:
         """Those ToRs. A design with rails must say: there a stranded node's other ToRs may be well."""
         return frozenset(self.attachment(node, 0)[0] for node in self.stranded(dead, cut))
+
+    def switch_graph(self) -> nx.Graph:
+        """The switches by name, each with its tier as its ``kind``, and the links between them."""
+        import networkx as nx
+
+        graph = nx.Graph()
+        for tier, switches in self.tiers.items():
+            graph.add_nodes_from(switches, kind=tier)
+        for tor in range(self.tors):
+            graph.add_node(tor_name(tor), pod=self.pod_of(tor), rail=self.rail_of(tor))
+        graph.add_edges_from(self.links())
+        return graph
 
     def switch(self, name: str) -> str:
         """The switch that a user calls ``name``."""

@@ -86,10 +86,9 @@ class FatTree(Dcn):
         return _stranded_tors(self, dead, cut)
 
     def graph(self) -> nx.Graph:
-        """Nodes and switches by name."""
-        import networkx as nx
-
-        graph = nx.Graph(self.links())
+        """Nodes and switches by name. A node stands for all its GPUs."""
+        graph = self.switch_graph()
+        graph.add_nodes_from(map(node_name, range(self.nodes)), kind="node")
         for node in range(self.nodes):
             graph.add_edges_from((node_name(node), tor_name(tor)) for tor in self.tors_of(node))
         return graph

@@ -195,7 +195,7 @@ class KHopRing(Hbd):
         import networkx as nx
 
         graph = nx.Graph()
-        graph.add_nodes_from(map(node_name, range(self.nodes)))
+        graph.add_nodes_from(map(node_name, range(self.nodes)), kind="node")
         for one, other in self.fibres():
             graph.add_edge(node_name(one), node_name(other), hop=abs(self.hop_between(one, other) or 0))
         return graph
