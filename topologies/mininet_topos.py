@@ -50,7 +50,7 @@ def _find_hbdlab() -> None:
         _refuse(f"mininet_topos.py needs the files beside it, and {here} lacks them; give --custom the checkout's own")
 
 
-if "hbdlab.topologies" not in sys.modules:
+if "hbdlab" not in sys.modules:
     _find_hbdlab()
 
 from hbdlab.core.errors import InputError, suggest  # noqa: E402
