@@ -1,4 +1,6 @@
+import re
 from collections import Counter, defaultdict
+from pathlib import Path
 
 import networkx as nx
 import pytest
@@ -117,3 +119,10 @@ def test_faults_and_network_cards_leave_the_graph_alone():
 def test_a_cluster_too_large_for_networkx_is_refused(cluster, message):
     with pytest.raises(hbdlab.InputError, match=message):
         hbdlab.graph(scenario(**cluster))
+
+
+def test_the_manuals_example_prints_what_its_comments_say(capsys):
+    page = (Path(__file__).parents[3] / "docs/reference/mininet.md").read_text(encoding="utf-8")
+    example = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1]
+    exec(example, {})
+    assert capsys.readouterr().out.split() == re.findall(r"# (\d+)", example) == ["6", "4"]
