@@ -71,6 +71,11 @@ class LabInjector:
                 self._ranks.kill(self._gpus_of([node]))
                 await self._ranks.start(self._gpus_of([node]))
 
+    async def between_faults(self, work: Callable[[], None]) -> None:
+        """Change the network while no fault does."""
+        async with self._one_at_a_time:
+            await self._with_tools(work)
+
     async def _inject(self, fault: Fault) -> None:
         after = self.health.after(fault)
         died = after.dead - self.health.dead

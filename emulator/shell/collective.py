@@ -18,8 +18,12 @@ from hbdlab.emulator.workloads.graph import Collective
 from hbdlab.topologies.nodes import Group, gpu_name, node_name
 
 
-async def all_reduce(lab: Lab[LabHbd], collective: Collective) -> list[dict[str, Any]]:
-    """In every TP group at once, or on every DP ring. Gives a row for each."""
+async def all_reduce(lab: Lab[LabHbd], collective: Collective, down: list[str], wait_s: float) -> list[dict[str, Any]]:
+    """In every TP group at once, or on every DP ring. Gives a row for each.
+
+    The links that are ``down`` by hand break no group, and a ring that needs one would wait for ever. So if there are
+    any, the rings get only ``wait_s`` to connect.
+    """
     spec, groups, size = lab.spec, sorted(lab.groups), collective.size_bytes
     if not groups:
         raise ExperimentError(f"no ring of {spec.job.demand.tp} GPUs is whole, so there is no TP group to run on")
@@ -36,8 +40,15 @@ async def all_reduce(lab: Lab[LabHbd], collective: Collective) -> list[dict[str,
     if size > (most := memory_available() // 2 // sum(map(len, rings))):
         raise InputError(f"the ranks' buffers would not fit in memory; use at most {most >> 20}MiB")
     communicator = Communicator(rings)
-    # The first makes the connections, which are not to be timed.
-    await _run(lab, communicator, replace(collective, size_bytes=4 * 2 * len(rings[0])))
+    try:
+        # The first makes the connections, which are not to be timed.
+        async with asyncio.timeout(wait_s if down else None):
+            await _run(lab, communicator, replace(collective, size_bytes=4 * 2 * len(rings[0])))
+    except (TimeoutError, ExperimentError):
+        if not down:
+            raise
+        cure = f"bring it up, as in: link {down[0].replace('-', ' ')} up"
+        raise ExperimentError(f"a ring cannot connect with {' '.join(down)} down; {cure}") from None
     return [
         {
             "members": names,

@@ -1,5 +1,6 @@
 """The shell's commands. Each docstring is its help: the usage, a colon, and what it does."""
 
+import re
 import shutil
 from collections.abc import Callable, Iterable
 from inspect import cleandoc
@@ -8,21 +9,24 @@ from typing import Any
 from hbdlab.core.errors import ExperimentError, InputError, MachineError
 from hbdlab.emulator.packet.network.counters import since
 from hbdlab.emulator.packet.network.host_names import RING_ONLY
-from hbdlab.emulator.shell import optics, views
+from hbdlab.emulator.shell import fault_commands, views
 from hbdlab.emulator.shell.console import Console
 from hbdlab.emulator.shell.interactive import LiveLab, Notation, Recovery
+from hbdlab.emulator.shell.ovs_tools import ofctl
 from hbdlab.emulator.shell.session import LabSession
+from hbdlab.topologies.faults import CONTROL_KINDS, FaultKind
 from hbdlab.topologies.nodes import domain_name, node_name
 
 _HELP = {
     "Look": ("rings", "circuits", "tors", "counters", "trace", "openflow"),
     "Send": ("allreduce", "mpirun", "iperf", "pingall"),
-    "Break": ("fail", "cut", "slow", "repair"),
+    "Break": fault_commands.KINDS,
     "Take over": ("controller", "light", "loopback", "dark", "dpctl"),
 }
-_NEED_CIRCUITS = {"circuits", "openflow", *_HELP["Take over"]}
+_NEED_CIRCUITS = {"circuits", "openflow", *CONTROL_KINDS, *_HELP["Take over"]}
 _NEAR_IDEAL = 0.9, 1.02
 _LOG_LINES = 40
+_SECONDS = re.compile(r"[0-9]*\.?[0-9]+")
 
 
 def _completing(choices: Callable[["Shell"], Iterable[str]]) -> Callable[..., list[str]]:
@@ -32,6 +36,7 @@ def _completing(choices: Callable[["Shell"], Iterable[str]]) -> Callable[..., li
 class Shell(Console):
     def __init__(self, lab: LiveLab, session: LabSession, notation: Notation) -> None:
         self._cluster, self._rate_text = session.spec.cluster, notation.rate_text
+        self._value_keys = notation.value_keys
         self._zero = lab.counters()
         super().__init__(lab, session)
 
@@ -46,10 +51,9 @@ class Shell(Console):
         return [*map(domain_name, range(len(self._cluster.hbd.domains))), *self._cluster.dcn.switches]
 
     complete_circuits = complete_light = complete_loopback = complete_dark = complete_mpirun = _completing(_nodes)
-    complete_fail = complete_cut = complete_slow = complete_repair = complete_mend = complete_link = _completing(
-        lambda shell: [*shell._nodes(), *shell._switches()]
-    )
-    complete_switch = complete_fail
+    complete_switch = _completing(lambda shell: [*shell._nodes(), *shell._switches(), "start", "stop"])
+    complete_link = _completing(lambda shell: sorted({*shell._nodes(), *shell.mn, "up", "down"}))
+    complete_restart = _completing(lambda _: ["controller"])
     complete_controller = _completing(lambda _: ("start", "stop", "restart", "log"))
     complete_counters = _completing(lambda _: ["reset"])
     complete_allreduce = _completing(lambda _: ["dp"])
@@ -64,6 +68,7 @@ class Shell(Console):
             print(cleandoc(getattr(self, f"do_{word}").__doc__))
             return
         print("HOST COMMAND runs any program, as in: n0g0 ping n4g0. Add & to leave it running; Ctrl-C stops it.")
+        print("The output of every command can be piped or redirected, as in: links | grep DOWN")
         for heading, every in _HELP.items():
             if names := [name for name in every if self.session.has_circuits or name not in _NEED_CIRCUITS]:
                 print(f"\n{heading}")
@@ -85,8 +90,8 @@ class Shell(Console):
 
     def do_rings(self, line: str) -> None:
         """rings [gpus]: The groups, their rings, and what is broken."""
-        health = self.session.health
-        print(views.rings(self._cluster, health, self.lab.groups(), self.lab.rings(), self._flag(line, "gpus")))
+        health, by_hand, gpus = self.session.health, self.session.interfaces.names_down(), self._flag(line, "gpus")
+        print(views.rings(self._cluster, health, self.lab.groups(), self.lab.rings(), by_hand, gpus))
 
     def do_circuits(self, line: str) -> None:
         """circuits [NODE...]: Each bundle's state, and the ports that it joins."""
@@ -175,52 +180,95 @@ class Shell(Console):
 
     def do_pingall(self, line: str) -> None:
         """pingall [SECONDS]: Ping between all living hosts, waiting so long for each."""
-        wait_s = max(1, self._number((self.words(line, 0, 1) or ["1"])[0]))
+        self._ping(self._living_hosts(), line, full=False)
+
+    def do_pingallfull(self, line: str) -> None:
+        """pingallfull [SECONDS]: The same as pingall, with the round-trip times."""
+        self._ping(self._living_hosts(), line, full=True)
+
+    def do_pingpair(self, line: str) -> None:
+        """pingpair [SECONDS]: Ping between the first two living hosts."""
+        self._ping(self._living_hosts()[:2], line, full=False)
+
+    def do_pingpairfull(self, line: str) -> None:
+        """pingpairfull [SECONDS]: The same as pingpair, with the round-trip times."""
+        self._ping(self._living_hosts()[:2], line, full=True)
+
+    def _living_hosts(self) -> list[Any]:
         dead = set(map(node_name, self.session.health.dead))
-        if self.mn.ping([host for host in self.mn.hosts if views.node_of(host.name) not in dead], wait_s):
+        if not (living := [host for host in self.mn.hosts if views.node_of(host.name) not in dead]):
+            raise ExperimentError("every node is dead; repair one first")
+        return living
+
+    def _ping(self, hosts: list[Any], line: str, *, full: bool) -> None:
+        [seconds] = self.words(line, 0, 1) or ["1"]
+        if not _SECONDS.fullmatch(seconds):
+            raise self.usage()
+        wait_s = float(seconds) or 1  # with 0, ping would wait for ever
+        if full:
+            lost = any(not received for _, _, (_, received, *_) in self.mn.pingFull(hosts, wait_s))
+        else:
+            lost = self.mn.ping(hosts, wait_s)
+        if lost:
             raise ExperimentError("some hosts do not reach one another")
 
-    def _ends(self, line: str, least: int, most: int | None = None) -> list[str]:
-        return self.words(line.replace("-", " ").strip("[]"), least, most)
+    def do_net(self, line: str) -> None:
+        """net: Each node's interfaces, each with the node and the interface at its other end."""
+        for node in self.mn.values():
+            print(node.name, *(f"{intf.name}:{intf.peer.label}" for intf in node.intfList()))
 
-    def _show(self, recovery: Recovery) -> None:
-        print(views.recovery(recovery, optical=self.session.has_circuits))
+    def do_links(self, line: str) -> None:
+        """links: Every link with its two ends, and whether they are OK or DOWN."""
+        for link in self.mn.links:
+            print(link, link.status())
+
+    def _ends(self, line: str, least: int, most: int | None = None) -> list[str]:
+        return self.words(line.replace("-", " ").strip("[] "), least, most)
+
+    def _change(self, change: Callable[[], Recovery]) -> None:
+        """Make a change to the hardware, and show what came of it."""
+        down_before, groups_before = self.session.interfaces.down_by_hand, self.lab.groups()
+        recovery = change()
+        if self.session.interfaces.down_by_hand == down_before:
+            print(views.recovery(recovery, optical=self.session.has_circuits))
+        elif self.lab.groups() == groups_before:
+            print("The routes have followed. The groups are as they were.")
+        else:
+            print("The routes have followed, and the groups have changed.")
         self.do_rings("")
 
-    def do_fail(self, line: str) -> None:
-        """fail NODE|SWITCH...: Kill nodes or switches, as in: fail n1"""
-        self._show(self.lab.fail(*self.words(line, 1)))
-
-    def do_cut(self, line: str) -> None:
-        """cut END END: Cut a fibre pair (n4 n5) or an uplink (tor0 agg1)."""
-        self._show(self.lab.cut(*self._ends(line, 2, 2)))
-
-    def do_slow(self, line: str) -> None:
-        """slow END [END] SHARE: Slow a link or a switch, as in: slow n0 n1 50%"""
-        *ends, share = self._ends(line, 2, 3)
-        self._show(self.lab.inject(slow=ends, to=share))
-
-    def do_repair(self, line: str) -> None:
-        """repair NAME...: Bring back what is dead, or the link between two ends."""
-        self._show(self.lab.repair(*self._ends(line, 1)))
-
-    def do_mend(self, line: str) -> None:
-        """mend END END: Bring back a link that is cut or slow."""
-        self._show(self.lab.inject(mend=self._ends(line, 2, 2)))
+    def inject(self, kind: FaultKind, line: str) -> None:
+        """The command of any kind of fault."""
+        if kind in CONTROL_KINDS:
+            self.session.need_circuits()
+        targets, values = fault_commands.split_values(kind, self.words(line, 0), self._value_keys)
+        if not all(values.values()):
+            raise self.usage()
+        names = self._ends(" ".join(targets), 1)
+        if kind in ("cut", "mend") and len(names) != 2:
+            raise self.usage()
+        if kind == "repair":
+            self._change(lambda: self.lab.repair(*names))
+        elif kind == "cut":
+            self._change(lambda: self.lab.cut(*names))
+        elif kind == "mend":
+            self._change(lambda: self.lab.mend(*names))
+        else:
+            self._change(lambda: self.lab.inject(**{kind: names[0] if len(names) == 1 else names}, **values))
 
     def do_link(self, line: str) -> None:
-        """link END END up|down: Mininet's words for mend and cut."""
-        self._either(line, {"up": self.do_mend, "down": self.do_cut})
+        """link END END up|down: Mininet's words for mend and cut, as in: link n0g0 tor0 down"""
+        one, other, status = self._ends(line, 3, 3)
+        if status not in ("up", "down"):
+            raise self.usage()
+        self._change(lambda: self.lab.link(one, other, status))
 
     def do_switch(self, line: str) -> None:
         """switch NAME start|stop: Mininet's words for repair and fail."""
-        self._either(line, {"start": self.do_repair, "stop": self.do_fail})
-
-    def _either(self, line: str, actions: dict[str, Callable[[str], None]]) -> None:
         *names, action = self.words(line, 2, 3)
-        if action not in actions:
+        if action not in ("start", "stop"):
             raise self.usage()
-        actions[action](" ".join(names))
+        self.inject("repair" if action == "start" else "fail", " ".join(names))
 
     def do_controller(self, line: str) -> None:
         """controller [stop|start|restart|log]: Without it, switches keep their circuits and none is repaired.
@@ -268,6 +316,10 @@ class Shell(Console):
         """dpctl COMMAND...: Run ovs-ofctl on every living switch: dpctl dump-flows"""
         self.session.need_circuits()
         self.words(line, 1)
+        words = self.quoted_words(line)
         for node in sorted(set(range(self._cluster.hbd.nodes)) - self.session.health.dead):
-            print(f"*** {node_name(node)}\n{optics.ofctl(node, line.split())}", end="")
+            print(f"*** {node_name(node)}\n{ofctl(node, words)}", end="")
         self.lab.settle()
+
+
+fault_commands.add_to(Shell, Shell.inject, _completing(lambda shell: [*shell._nodes(), *shell._switches()]))

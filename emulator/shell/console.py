@@ -22,12 +22,14 @@ from hbdlab.core.errors import INTERRUPTED, ExperimentError, HbdlabError, InputE
 from hbdlab.core.files import lines_of
 from hbdlab.emulator.shell.hosts import interrupt, run_on
 from hbdlab.emulator.shell.interactive import LiveLab
+from hbdlab.emulator.shell.pipes import output_into, split_pipe
 from hbdlab.emulator.shell.session import LabSession
 
 _HOST_NAME = re.compile(r"n\d+g\d+(-hbd)?", re.IGNORECASE)
 _COMMENT = re.compile(r"(^|\s)#.*")
 _OWN_SYNTAX = ("sh", "py", "px", "time", "noecho", "mpirun")
-"""Commands whose arguments are another language's, with its own comments."""
+"""Commands whose arguments are another language's, with its own comments and pipes."""
+_IP_ROUTE = re.compile(r"ip( +-\S+)* +r(o|oute)? [^|;&]*")
 
 
 class _Errors(logging.Handler):
@@ -103,7 +105,7 @@ class Console(CLI):
 
     def onecmd(self, line: str) -> bool:
         try:
-            return bool(super().onecmd(line))
+            return self._obey(line)
         except HbdlabError as error:
             if not self.session.ended:
                 self._complain(str(error), error.exit_status)
@@ -112,6 +114,14 @@ class Console(CLI):
         except Exception as error:
             self._complain(f"{type(error).__name__}: {error}".removesuffix(": "), 1)
         return self.session.ended
+
+    def _obey(self, line: str) -> bool:
+        first = self.parseline(line)[0]
+        command, pipe = split_pipe(line)
+        if not pipe or first in _OWN_SYNTAX or first not in self.commands():
+            return bool(super().onecmd(line))
+        with output_into(pipe):
+            return bool(super().onecmd(command))
 
     def _complain(self, message: str, status: int) -> None:
         sys.stdout.flush()
@@ -129,11 +139,20 @@ class Console(CLI):
             raise InputError(f"give {first} a command to run, such as: {first} ip route")
         for word in filter(_HOST_NAME.fullmatch, command.split()):
             self.lab.host(word)
-        status = run_on(self.mn[first], command, keyboard=self._interactive)
+        status = run_on(self.mn[first], self._with_addresses(command), keyboard=self._interactive)
         self._ended_with(status, command)
+
+    def _with_addresses(self, command: str) -> str:
+        """Mininet puts addresses in place of names. Here programs look them up, but for ``ip route``, which cannot."""
+        if not (route := _IP_ROUTE.match(command)):
+            return command
+        words = [self.lab.addresses.get(word, word) for word in route[0].split(" ")]
+        return " ".join(words) + command[route.end() :]
 
     def _hint(self, word: str, rest: str) -> str:
         cluster = self.session.spec.cluster
+        if word == "c0" and self.session.has_circuits:
+            return "the controller is not a node here; see help controller, or run a program beside it with sh"
         for pattern, look_up in (
             (r"n\d+", cluster.hbd.node),
             (r"hbd\d+", cluster.hbd.domain),
@@ -142,12 +161,15 @@ class Console(CLI):
         ):
             if re.fullmatch(pattern, word):
                 look_up(word)
-        if word in ("ping", "tcpdump", "ip", "tc", "ss", "ifconfig"):
+        if word in ("ping", "tcpdump", "ip", "tc", "ss", "ifconfig", "route", "arp"):
             return f"{word} runs on a host; put one first: n0g0 {word} {rest}".rstrip()
+        if word.startswith("ovs-"):
+            return f"{word} runs beside the switches; put sh first: sh {word} {rest}".rstrip()
         near = get_close_matches(word, [*self.commands(), *self.mn], n=1)
         return f"there is no command or host {word[:40]!r}; " + (f"did you mean {near[0]}?" if near else "try help")
 
     def _ended_with(self, status: int, command: str) -> None:
+        self.session.call(self.session.notice_interfaces())
         self.session.call(self.session.catch_up())
         if status and not self._interactive:
             raise ExperimentError(f"{command.split()[0]} ended with status {status}")
@@ -158,6 +180,13 @@ class Console(CLI):
         if not least <= len(words) <= (len(words) if most is None else most):
             raise self.usage()
         return words
+
+    def quoted_words(self, line: str) -> list[str]:
+        """Arguments that keep their case, with quotes as in a Unix shell."""
+        try:
+            return shlex.split(line)
+        except ValueError:
+            raise InputError("a quote is left open; close it") from None
 
     def usage(self) -> InputError:
         command = getattr(self, f"do_{self.parseline(self.lastcmd)[0]}")
@@ -170,7 +199,7 @@ class Console(CLI):
         return [f"{name} " for name in self.lab.addresses if name.startswith(text) and (name in self.mn or "-" in text)]
 
     def do_sh(self, line: str) -> None:
-        """sh COMMAND: Run a command beside the optical switches, as in: sh ovs-ofctl -O OpenFlow13 dump-flows n0"""
+        """sh COMMAND: Run a command beside the optical switches, as in: sh ovs-ofctl dump-flows n0"""
         self.words(line, 1)
         sys.stdout.flush()
         done = subprocess.run(line, shell=True, stdin=None if self._interactive else subprocess.DEVNULL, check=False)
@@ -178,7 +207,10 @@ class Console(CLI):
 
     def do_py(self, line: str) -> None:
         """py EXPRESSION: Evaluate Python. It sees lab, net and every node, as in: py n0g0.IP()"""
-        if (value := eval(line, self.getLocals())) is not None:
+        self.words(line, 1)
+        names = self.getLocals()
+        names.pop("__builtins__", None)  # which exec adds, and which would drown the nodes in py locals()
+        if (value := eval(line, dict(names), names)) is not None:
             print(value)
 
     def do_px(self, line: str) -> None:
@@ -188,7 +220,7 @@ class Console(CLI):
     def do_source(self, line: str) -> bool:
         """source FILE: Run the commands in a file."""
         self.words(line, 1)
-        path = Path(" ".join(shlex.split(line))).expanduser()
+        path = Path(" ".join(self.quoted_words(line))).expanduser()
         try:
             script = path.open("rb")
         except OSError as error:

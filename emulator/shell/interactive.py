@@ -1,13 +1,14 @@
 """The live lab, as the shell and a user's function both see it. Names go in, and plain values come out."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from hbdlab.core.errors import InputError
 from hbdlab.emulator.packet.network import devices, host_names
+from hbdlab.emulator.packet.network.fast_mininet import LabLink
 from hbdlab.emulator.shell import optics, rival_links
 from hbdlab.emulator.shell.collective import all_reduce
 from hbdlab.emulator.shell.iperf import iperf
@@ -19,10 +20,13 @@ from hbdlab.topologies.faults import Fault
 from hbdlab.topologies.hbd.khop import Bundle, KHopRing
 from hbdlab.topologies.hbd.tracing import trace_rings
 from hbdlab.topologies.health import Health
-from hbdlab.topologies.nodes import Gpu, fibre, gpu_name, node_name
+from hbdlab.topologies.nodes import Gpu, domain_name, fibre, gpu_name, node_name
 
 Recovery = dict[str, Any] | None
 """An entry of a result's ``recoveries``; None if the fault broke no group."""
+_GPU_NAME = re.compile(r"n\d+g\d+", re.IGNORECASE)
+_NODE_NAME = re.compile(r"n\d+", re.IGNORECASE)
+_SWITCH_OF_GPUS = re.compile(r"(tor|hbd)\d+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Notation:
     fault: Callable[[dict[str, Any]], Fault]
     size: Callable[[object], int]
     rate_text: Callable[[float], str]
+    value_keys: Collection[str]
+    """The keys that go with a fault's kind, as ``to`` does with ``slow``."""
 
 
 class LiveLab:
@@ -43,6 +49,10 @@ class LiveLab:
         self.net = session.lab.network.net
         """The Mininet object."""
         self.net.iperf = partial(iperf, self.net)
+        self.net.configLinkStatus = self.link
+        for each in self.net.values():
+            each.after_command = lambda: session.call(session.notice_interfaces())
+        self._interfaces = session.interfaces
         self.addresses = host_names.host_addresses(self._cluster)
         """The address behind each host name."""
         for node, gpu in self._hbd.gpus():
@@ -88,17 +98,73 @@ class LiveLab:
         return self.inject(fail=names)
 
     def cut(self, one: str, other: str) -> Recovery:
-        """Cut the fibre pair between two nodes, or the link between two switches of the DCN."""
+        """Cut the fibre pair between two nodes, the link between two switches of the DCN, or a link of a GPU."""
+        if self._is_a_gpus(one, other):
+            return self.link(one, other, "down")
         return self.inject(cut=(one, other))
 
+    def mend(self, one: str, other: str) -> Recovery:
+        """Bring back a link that is cut, slow or down."""
+        if self._is_a_gpus(one, other) or self._interfaces.down_at(one.strip().lower()):
+            return self.link(one, other, "up")
+        return self.inject(mend=(one, other))
+
     def repair(self, *names: str) -> Recovery:
-        """Bring nodes or switches back. Given the two living ends of a cut or slowed link, mend the link."""
+        """Bring nodes or switches back. Given the two living ends of a link that is cut, slow or down, mend it.
+
+        Given what is alive, bring up its links that were taken down by hand.
+        """
+        at_each = [self._interfaces.down_at(name.strip().lower()) for name in names]
+        between_two = at_each[0] & at_each[1] if len(names) == 2 else None
+        by_hand = between_two or set().union(*at_each)
+        if by_hand and any(map(_GPU_NAME.fullmatch, names)):
+            return self._set_links(by_hand, up=True)
         fault, health = self._notation.fault({"repair": names}), self._health
-        link = fibre(*fault.nodes) if len(fault.nodes) == 2 else fault.switches
-        hurt = {*health.cut, *health.cut_uplinks, *health.slow_fibres, *health.slow_in_the_dcn}
-        if len(names) == 2 and health.after(fault) == health and (link in hurt or link[::-1] in hurt):
-            return self.inject(mend=names)
+        if health.after(fault) == health:
+            link = fibre(*fault.nodes) if len(fault.nodes) == 2 else fault.switches
+            hurt = {*health.cut, *health.cut_uplinks, *health.slow_fibres, *health.slow_in_the_dcn}
+            if len(names) == 2 and (link in hurt or link[::-1] in hurt):
+                return self.inject(mend=names)
+            if by_hand:
+                return self._set_links(by_hand, up=True)
         return self.inject(repair=names)
+
+    def link(self, one: str, other: str, status: str) -> Recovery:
+        """Set any link ``up`` or ``down``. As in Mininet, it may be so already."""
+        if status not in ("up", "down"):
+            raise InputError(f"a link cannot be {status!r}; use up or down")
+        if self._is_a_gpus(one, other):
+            return self._set_links(self._links_between(one, other), up=status == "up")
+        entry = {"mend" if status == "up" else "cut": (one, other)}
+        changes = self._health.after(self._notation.fault(entry)) != self._health
+        recovery = self.inject(**entry) if changes else None
+        if status == "up" and (links := self._interfaces.down_by_hand.intersection(self._links_between(one, other))):
+            self._set_links(links, up=True)
+        return recovery
+
+    def _is_a_gpus(self, *ends: str) -> bool:
+        """Whether these ends mean a GPU's own link, or those of a node's GPUs to a switch. No fault names such."""
+        nodes = [end for end in ends if _NODE_NAME.fullmatch(end)]
+        switches = [end for end in ends if _SWITCH_OF_GPUS.fullmatch(end)]
+        return any(map(_GPU_NAME.fullmatch, ends)) or bool(nodes and switches)
+
+    def _links_between(self, *ends: str) -> list[LabLink]:
+        one, other = map(self._known, ends)
+        return self._interfaces.between(one, other)
+
+    def _known(self, name: str) -> str:
+        if _GPU_NAME.fullmatch(name):
+            return self.host(name)
+        spelled = name.strip().lower()
+        if spelled.startswith(("tor", "agg", "core")):
+            return self._cluster.dcn.switch(spelled)
+        if spelled.startswith("hbd"):
+            return domain_name(self._hbd.domain(spelled))
+        return node_name(self._hbd.node(spelled))
+
+    def _set_links(self, links: Collection[LabLink], *, up: bool) -> Recovery:
+        self._session.call(self._session.set_links(links, up=up))
+        return None
 
     def inject(self, **entry: Any) -> Recovery:
         """Any entry of a scenario's ``faults``, without its time: ``inject(slow=["n0", "n1"], to="50%")``."""
@@ -151,7 +217,9 @@ class LiveLab:
         """One all-reduce in every TP group, or with ``dp`` on every DP ring. The default size is the job's."""
         own, *_ = self._session.spec.job.workload.collectives("dp" if dp else "tp")
         size_bytes = own.size_bytes if size is None else self._notation.size(size)
-        return self._session.call(all_reduce(self._session.lab, replace(own, kind="all-reduce", size_bytes=size_bytes)))
+        collective = replace(own, kind="all-reduce", size_bytes=size_bytes)
+        wait_s = self._session.options.patience_s / 2
+        return self._session.call(all_reduce(self._session.lab, collective, self._interfaces.names_down(), wait_s))
 
     def trace(self, source: str, target: str, port: int = 33434) -> list[Hop]:
         """Send one UDP packet, and give each (node, way in, way out) where it was seen. ECMP hashes the port."""

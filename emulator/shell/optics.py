@@ -1,14 +1,12 @@
 """What each bundle has lit, and the flows that change it by hand."""
 
-import shutil
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from hbdlab.core.errors import ExperimentError, MachineError
 from hbdlab.emulator.packet.network.counters import parse_devices
-from hbdlab.emulator.packet.network.devices import port_device, switch_socket
+from hbdlab.emulator.packet.network.devices import port_device
+from hbdlab.emulator.shell.ovs_tools import ofctl
 from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.hbd.khop import Bundle, KHopRing
 from hbdlab.topologies.hbd.tracing import SwitchState, follow
@@ -63,13 +61,3 @@ def set_bundle(node: int, bundle: Bundle, circuits: Mapping[int, int]) -> None:
     lines = [f"delete in_port={port}" for port in bundle_ports(bundle)]
     lines += [f"add in_port={port},actions=output:{out}" for port, out in circuits.items()]
     ofctl(node, ["add-flows", "-"], "\n".join(lines))
-
-
-def ofctl(node: int, words: list[str], text: str = "") -> str:
-    if not shutil.which("ovs-ofctl"):
-        raise MachineError("ovs-ofctl is not installed; run scripts/setup, or: sudo apt install openvswitch-common")
-    command = ["ovs-ofctl", "-O", "OpenFlow13", "--no-names", words[0], f"unix:{switch_socket(node)}", *words[1:]]
-    done = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise ExperimentError(f"{node_name(node)}: {' '.join(done.stderr.split())}")
-    return done.stdout

@@ -1,17 +1,15 @@
-"""What a rival's fixed links join in the live lab: its rings, its routes and its counters.
+"""What a rival's fixed links join in the live lab: its rings, its working links and its counters.
 
 On the K-Hop Ring all this is traced through the circuits.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import takewhile
+from collections.abc import Iterable
 
 from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.network.counters import Counters
 from hbdlab.emulator.packet.rivals.cabling import fibre_share, switch_port_share
 from hbdlab.topologies.hbd.base import Hbd
 from hbdlab.topologies.hbd.pooled import FixedRings
-from hbdlab.topologies.hbd.routes import RingTable
 from hbdlab.topologies.health import Health
 from hbdlab.topologies.nodes import Gpu, Group, Link, domain_name, gpu_name, node_name
 
@@ -28,27 +26,18 @@ def closed_rings(hbd: Hbd, health: Health, groups: Iterable[Group]) -> list[list
     return [[(near.node, near.gpu) for near, _ in ring] for ring in whole]
 
 
-def route_tables(hbd: Hbd, health: Health) -> dict[Gpu, RingTable]:
-    """For every GPU, those that it reaches over the HBD, and by which port."""
-    tables: dict[Gpu, RingTable] = {gpu: {} for gpu in hbd.gpus()}
-    for domain, nodes in enumerate(hbd.domains):
-        gpus = hbd.gpus(node for node in nodes if switch_port_share(domain, node, health))
-        tables |= {gpu: {other: 0 for other in gpus if other != gpu} for gpu in gpus}
-    for ring in _cabled_rings(hbd):
-        for place, (near, _) in enumerate(ring):
-            tables[near.node, near.gpu] = _shorter_ways(ring[place:] + ring[:place], health)
-    return tables
+def working_cables(hbd: Hbd, health: Health) -> list[Link]:
+    """Those of the cabled rings."""
+    every = (link for ring in _cabled_rings(hbd) for link in ring)
+    return [(near, far) for near, far in every if fibre_share(near.node, far.node, health)]
 
 
-def _shorter_ways(ring: list[Link], health: Health) -> RingTable:
-    """From the GPU that the ring begins with."""
-
-    def reached(links: list[Link], side: int) -> Iterator[tuple[int, Gpu, int]]:
-        working = takewhile(lambda link: fibre_share(link[0].node, link[1].node, health), links)
-        return ((hops, (link[side].node, link[side].gpu), side) for hops, link in enumerate(working))
-
-    longest_first = sorted([*reached(ring[:-1], side=1), *reached(ring[:0:-1], side=0)], key=lambda way: -way[0])
-    return {gpu: side for _, gpu, side in longest_first}
+def switched_gpus(hbd: Hbd, health: Health) -> list[list[Gpu]]:
+    """For each domain, the GPUs that reach its switch."""
+    return [
+        hbd.gpus(node for node in nodes if switch_port_share(domain, node, health))
+        for domain, nodes in enumerate(hbd.domains)
+    ]
 
 
 def sent_bytes(hbd: Hbd, counters: Counters) -> dict[tuple[str, str], int]:

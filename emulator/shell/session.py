@@ -5,8 +5,9 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Collection, Coroutine
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import partial
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
@@ -16,17 +17,19 @@ from hbdlab.emulator.events import Event, OpenFlowMessage, Recovered, Warned
 from hbdlab.emulator.packet.circuits.optical_ring import OpticalRing
 from hbdlab.emulator.packet.hbd import LabHbd
 from hbdlab.emulator.packet.lab import Lab
+from hbdlab.emulator.packet.network.fast_mininet import LabLink
 from hbdlab.emulator.packet.network.host_names import publish_names
 from hbdlab.emulator.packet.network.ring_routes import RingRoutes
 from hbdlab.emulator.packet.options import LabOptions
 from hbdlab.emulator.packet.rivals.pooled_fabric import PooledFabric
-from hbdlab.emulator.shell import rival_links
+from hbdlab.emulator.shell.interfaces import Interfaces
+from hbdlab.emulator.shell.ovs_tools import publish_ovs_tools
+from hbdlab.emulator.shell.route_tables import route_tables
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.topologies.faults import Fault
 from hbdlab.topologies.hbd.khop import KHopRing
-from hbdlab.topologies.hbd.routes import RingTable, ring_tables
 from hbdlab.topologies.health import Health
-from hbdlab.topologies.nodes import Gpu
+from hbdlab.topologies.nodes import GpuPort
 
 _Value = TypeVar("_Value")
 _POLL_S = 0.01
@@ -56,12 +59,19 @@ class LabSession:
         self.has_circuits = isinstance(spec.cluster.hbd, KHopRing)
         hbd: type[LabHbd] = _OutlivingRing if self.has_circuits else PooledFabric
         self.lab = Lab(spec, options, hbd, self._keep)
+        self.interfaces = Interfaces(self.lab.network, spec.cluster)
         self.messages: deque[OpenFlowMessage] = deque(maxlen=1000)
         self.warnings: list[str] = []
         self._settling = Settling(options.patience_s * _QUIET_SHARE, options.patience_s * _SILENCE_SHARE)
         self._recovered: list[Recovered] = []
         self._routes = RingRoutes(spec)
-        self._routed: tuple[float, int] | None = None
+        self._routed: tuple[float, int, int] | None = None
+        self._restored = 0
+        """How many of the interfaces' changes have been followed."""
+        self._settled_changes = 0
+        """How many of them ``settle`` has waited for."""
+        self._raised_ports: set[GpuPort] = set()
+        """The HBD ports that have yet to get their routes round the ring back."""
         self._ready: Future[None] = Future()
         self._ended: Future[None] = Future()
 
@@ -88,6 +98,8 @@ class LabSession:
         """Returns when the controller has formed what groups it will, and their members reach one another."""
         threading.Thread(target=self._serve, name="lab", daemon=True).start()
         self._result(self._ready)
+        if self.has_circuits:
+            publish_ovs_tools(self.options.datapath)
         self.call(self.settle())
 
     def call(self, work: Coroutine[Any, Any, _Value]) -> _Value:
@@ -129,19 +141,31 @@ class LabSession:
         self.lab.journal.begin()
         self._ready.set_result(None)
         while True:
-            if (version := self._version()) != self._routed and not self.lab.injector.timing_a_recovery:
-                await asyncio.to_thread(self._routes.follow, self._route_tables())
-                self._routed = version
+            if not self.lab.injector.timing_a_recovery:
+                await self._follow_interfaces()
+                await self._follow_the_hbd()
             await asyncio.sleep(_POLL_S)
 
-    def _route_tables(self) -> dict[Gpu, RingTable]:
-        cluster = self.spec.cluster
-        if self.has_circuits:
-            return ring_tables(cluster.ring, self.ring.rings.circuits, self.health.damage(cluster))
-        return rival_links.route_tables(cluster.hbd, self.health)
+    async def _follow_interfaces(self) -> None:
+        """Not while a fault is taking effect, or the DCN's routes would converge ahead of their time."""
+        changes = self.interfaces.count_changes()
+        if changes > self._restored and not self.lab.scheduler.busy:
+            raised = self.interfaces.take_raised(self.health)
+            restore = partial(self.lab.network.restore, raised, self.interfaces.uplinks_down())
+            await self.lab.injector.between_faults(restore)
+            self._raised_ports.update(self.interfaces.gpu_ports(raised))
+            self._restored = changes
 
-    def _version(self) -> tuple[float, int]:
-        return self.ring.last_switched if self.has_circuits else 0.0, self.lab.injector.changes
+    async def _follow_the_hbd(self) -> None:
+        if (version := self._version()) != self._routed:
+            circuits = self.ring.rings.circuits if self.has_circuits else {}
+            tables = route_tables(self.spec.cluster, self.health, circuits, self.interfaces)
+            raised, self._raised_ports = self._raised_ports, set()
+            await asyncio.to_thread(self._routes.follow, tables, raised)
+            self._routed = version
+
+    def _version(self) -> tuple[float, int, int]:
+        return self.ring.last_switched if self.has_circuits else 0.0, self.lab.injector.changes, self._restored
 
     def _keep(self, events: list[Event]) -> None:
         for event in events:
@@ -161,6 +185,16 @@ class LabSession:
         await self.settle()
         return self._recovered[-1] if self._recovered else None
 
+    async def set_links(self, links: Collection[LabLink], *, up: bool) -> None:
+        """As a user's own ``ip link set`` on both ends would. Returns once the lab is at rest."""
+        await self.lab.injector.between_faults(partial(self.interfaces.set_links, links, self.health, up=up))
+        await self.settle()
+
+    async def notice_interfaces(self) -> None:
+        """Settle if an interface has gone down or up since the last time, as a user's command may make it."""
+        if self.interfaces.count_changes() > self._settled_changes:
+            await self.settle()
+
     async def settle(self) -> None:
         """Wait until the groups are what they will be, and the routes have followed."""
         if self.has_circuits:
@@ -168,6 +202,7 @@ class LabSession:
         else:
             while self.lab.scheduler.busy or not self.lab.hbd.settled():
                 await asyncio.sleep(_POLL_S)
+        self._settled_changes = self.interfaces.count_changes()
         self.lab.groups.recoveries.flush(time.monotonic())
         self.lab.journal.flush()
         await self.catch_up()
@@ -206,6 +241,9 @@ class LabSession:
             raise ExperimentError(f"{crash}\nThe switches keep their circuits until the controller is started again.")
 
     async def _routes_followed(self) -> None:
+        changes = self.interfaces.count_changes()
+        while self._restored < changes:
+            await asyncio.sleep(_POLL_S)
         asked = self._version()
         while self._routed is None or self._routed < asked:
             await asyncio.sleep(_POLL_S)

@@ -41,7 +41,9 @@ def _domains(cluster: Cluster) -> list[str]:
     return [f"switch {domain_name(domain)}: {' to '.join(names)}" for domain, names in enumerate(ends)]
 
 
-def rings(cluster: Cluster, health: Health, groups: list[list[str]], closed: list[list[str]], gpus: bool) -> str:
+def rings(
+    cluster: Cluster, health: Health, groups: list[list[str]], closed: list[list[str]], by_hand: list[str], gpus: bool
+) -> str:
     lines, number_of = [], {frozenset(group): number for number, group in enumerate(groups)}
     for ring in closed:
         nodes = list(dict.fromkeys(map(node_of, ring)))
@@ -63,7 +65,10 @@ def rings(cluster: Cluster, health: Health, groups: list[list[str]], closed: lis
             *map(domain_name, sorted(health.dead_domains)),
             *sorted(health.dead_switches),
         ],
-        "alive but of no use": map(node_name, sorted(useless - health.dead)),
+        "alive but of no use": map(node_name, sorted(useless - health.dead - health.drained)),
+        "drained": map(node_name, sorted(health.drained)),
+        "disconnected from the controller": map(node_name, sorted(health.disconnected)),
+        "down by hand": by_hand,
         "cut": [*map(_link, sorted(health.cut)), *map(_link, sorted(health.cut_uplinks))],
         "slow": [f"{name} ({share:.0%})" for name, share in slow.items()],
     }

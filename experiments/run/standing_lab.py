@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast, get_args
 
 from hbdlab.core.errors import InputError, MachineError
 from hbdlab.core.units import format_rate, parse_size
@@ -20,7 +20,7 @@ from hbdlab.experiments.scenario import Scenario, load_scenario
 from hbdlab.experiments.scenario.faults import FaultEntry
 from hbdlab.experiments.scenario.section import validated
 from hbdlab.topologies.cluster import Cluster
-from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.faults import Fault, FaultKind
 
 if TYPE_CHECKING:
     from hbdlab.emulator.shell.interactive import LiveLab, Notation
@@ -118,7 +118,8 @@ def _open(engine: PacketEngine) -> tuple[LiveLab, LabSession, Notation]:
     session.open()
     for warning in session.warnings:
         print(f"warning: {warning}", file=sys.stderr)
-    notation = Notation(partial(_fault, engine.spec.cluster), parse_size, partial(format_rate, digits=3))
+    value_keys = FaultEntry.model_fields.keys() - {"at", *get_args(FaultKind)}
+    notation = Notation(partial(_fault, engine.spec.cluster), parse_size, partial(format_rate, digits=3), value_keys)
     return LiveLab(session, notation), session, notation
 
 

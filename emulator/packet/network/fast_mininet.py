@@ -4,6 +4,7 @@ A node starts its shell only when it is first given a command, links are made ov
 apart at the end, because the sandbox dies whole.
 """
 
+from collections.abc import Callable
 from contextlib import closing
 from itertools import count
 from typing import Any
@@ -16,7 +17,7 @@ from hbdlab.core.errors import MachineError
 from hbdlab.emulator.packet.network import devices as addresses
 from hbdlab.emulator.packet.network import netlink
 from hbdlab.emulator.packet.network.topo import End
-from hbdlab.emulator.packet.sandbox.namespaces import create_network, network_descriptor, set_sysctls
+from hbdlab.emulator.packet.sandbox.namespaces import create_network, inside, network_descriptor, set_sysctls
 from hbdlab.topologies.dcn.routes import HASH_FIELDS
 
 # IPv6 makes every change of a link many times slower, and would add its own chatter to the counters.
@@ -51,6 +52,8 @@ class _ShellOnDemand(Node):
     inNamespace: bool
     shell: Any
     _wanted = False
+    after_command: Callable[[], None] | None = None
+    """Called before ``cmd`` and ``pexec`` return, so that the lab can follow what the command did."""
 
     @property
     def network(self) -> str | None:
@@ -81,7 +84,16 @@ class _ShellOnDemand(Node):
 
     def cmd(self, *args: Any, **kwargs: Any) -> Any:
         self._wake()
-        return super().cmd(*args, **kwargs)
+        output = super().cmd(*args, **kwargs)
+        if self.after_command:
+            self.after_command()
+        return output
+
+    def pexec(self, *args: Any, **kwargs: Any) -> Any:
+        outcome = super().pexec(*args, **kwargs)
+        if self.after_command:
+            self.after_command()
+        return outcome
 
     def sendCmd(self, *args: Any, **kwargs: Any) -> Any:
         self._wake()
@@ -115,6 +127,10 @@ class LabSwitch(_ShellOnDemand, Switch):
     def start(self, controllers: object) -> None:
         """The datapath is started for all switches at once, by the lab."""
 
+    def dpctl(self, command: str, *arguments: str) -> Any:
+        """Run ``ovs-ofctl`` on this switch, as Mininet's ``OVSSwitch`` does."""
+        return self.cmd("ovs-ofctl", command, self.name, *arguments)
+
 
 class LabIntf(Intf):
     end: End
@@ -122,6 +138,24 @@ class LabIntf(Intf):
     def config(self, **params: Any) -> dict[str, Any]:
         """Interfaces are configured in one batch for each namespace, after all are made."""
         return {}
+
+    @property
+    def label(self) -> str:
+        """Its name with its node's, since every GPU has a dcn0. An optical port's name has that already."""
+        return self.end.device if self.end.port else f"{self.end.node}:{self.end.device}"
+
+    @property
+    def peer(self) -> "LabIntf":
+        other: LabIntf = self.link.intf2 if self.link.intf1 is self else self.link.intf1
+        return other
+
+    def status(self) -> str:
+        """Mininet's own says OK of any interface that exists."""
+        try:
+            with inside(self.node.network):
+                return "OK" if netlink.has_carrier(self.name) else "DOWN"
+        except OSError:
+            return "MISSING"
 
 
 class LabLink(Link):
@@ -133,6 +167,9 @@ class LabLink(Link):
         ports = [node.newPort() if end.port is None else end.port for node, end in ((node1, one), (node2, other))]
         super().__init__(node1, node2, *ports, one.device, other.device, addresses.MAC, addresses.MAC, LabIntf)
         self.intf1.end, self.intf2.end = ends
+
+    def __str__(self) -> str:
+        return f"{self.intf1.label}<->{self.intf2.label}"
 
     def makeIntfPair(self, name1: str, name2: str, mac1: str, mac2: str, node1: Any, node2: Any, **_: Any) -> None:
         with network_descriptor(node1.network) as first, network_descriptor(node2.network) as second:

@@ -2,10 +2,11 @@
 
 import socket
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from contextlib import closing
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import closing, suppress
 from dataclasses import replace
 
+from hbdlab.core.errors import MachineError
 from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.network.devices import DcnEndpoints, Endpoint
 from hbdlab.emulator.packet.network.fast_mininet import LabNet
@@ -17,18 +18,24 @@ from hbdlab.emulator.packet.sandbox.namespaces import inside, set_sysctls
 from hbdlab.emulator.packet.sandbox.tools import in_parallel, run_tool
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.topologies.addresses import DCN_PREFIX, HBD_PREFIX, dcn_address, hbd_address, tor_prefix
-from hbdlab.topologies.dcn.base import tor_name
+from hbdlab.topologies.dcn.base import Uplink, tor_name
 from hbdlab.topologies.dcn.routes import HASH_FIELDS, hash_seed
 from hbdlab.topologies.health import Health
 from hbdlab.topologies.nodes import GpuPort, domain_name, gpu_name
 
 _ROUTER_QUEUE = 8000
 """Frames. Many flows meet at a router, and the fabric is to lose none, as RDMA's does not."""
+_DEVICE_IS_DOWN = ("Nexthop device is not up", "Network is down")
+"""What ``ip route`` says of it, with and without the kernel's own words."""
 
 
 def up_lines(device: str) -> list[str]:
-    """Bring a device up with its one neighbour, which the kernel forgets whenever the device goes down."""
-    return [f"link set {device} up", f"neigh replace {devices.GATEWAY} lladdr {devices.MAC} dev {device} nud permanent"]
+    """Bring a device up with its one neighbour."""
+    return [f"link set {device} up", _neighbour_line(device)]
+
+
+def _neighbour_line(device: str) -> str:
+    return f"neigh replace {devices.GATEWAY} lladdr {devices.MAC} dev {device} nud permanent"
 
 
 def via(device: str) -> str:
@@ -38,17 +45,6 @@ def via(device: str) -> str:
 def tcp_options(rate_bps: float) -> str:
     """Route options for a sender: cubic, and no retransmission merely because a slowed frame is still in a queue."""
     return f"congctl cubic rto_min {max(200, round(40 * devices.MTU * 8e3 / rate_bps))}ms"
-
-
-def _port_up_lines(end: End) -> list[str]:
-    """Bring up a GPU's HBD port or a router's port, with the routes that the kernel drops whenever it goes down."""
-    if end.device in devices.HBD_DEVICES and end.rate_bps:
-        # A rank binds each socket to the port that it means, so each port routes the whole HBD.
-        metric = devices.HBD_DEVICES.index(end.device) + 1
-        route = f"route replace {HBD_PREFIX} {via(end.device)} metric {metric} {tcp_options(end.rate_bps)}"
-        return [*up_lines(end.device), route]
-    behind = [f"route replace {address} {via(end.device)}" for address in end.reaches]
-    return [f"link set {end.device} txqueuelen {_ROUTER_QUEUE}", *up_lines(end.device), *behind]
 
 
 class LabNetwork:
@@ -64,6 +60,7 @@ class LabNetwork:
         self._rates: dict[End, float] = {}
         self._down: set[End] = set()
         self._dcn_health = Health()
+        self._uplinks_down_by_hand: frozenset[Uplink] = frozenset()
         self._routes: dict[str, dict[str, str]] = {}
 
     def configure(self) -> None:
@@ -106,18 +103,32 @@ class LabNetwork:
     def shape_at_full_rate(self, name: str) -> None:
         self._shape(name, {end: end.rate_bps for end in self.ends(name) if end.rate_bps})
 
+    def _routing_lines(self, end: End) -> list[str]:
+        """The neighbour and the fixed routes of an end, which the kernel drops whenever it goes down."""
+        if end.device == devices.DCN_DEVICE:
+            routes = [f"{DCN_PREFIX} {via(end.device)} {tcp_options(self._spec.dcn_bps)}"]
+        elif end.device in devices.HBD_DEVICES and end.rate_bps:
+            # A rank binds each socket to the port that it means, so each port routes the whole HBD.
+            metric = devices.HBD_DEVICES.index(end.device) + 1
+            routes = [f"{HBD_PREFIX} {via(end.device)} metric {metric} {tcp_options(end.rate_bps)}"]
+        else:
+            routes = [f"{address} {via(end.device)}" for address in end.reaches]
+        return [_neighbour_line(end.device), *(f"route replace {route}" for route in routes)]
+
+    def _up_lines(self, end: End) -> list[str]:
+        return [f"link set {end.device} up", *self._routing_lines(end)]
+
     def _configure_gpu(self, node: int, gpu: int) -> None:
         name, own, spec = gpu_name(node, gpu), hbd_address(node, gpu), self._spec
-        lines = up_lines(devices.DCN_DEVICE)
+        lines = [f"address add {dcn_address(self._dcn, node, gpu)}/32 dev {devices.DCN_DEVICE}"]
         for end in self.ends(name):
             if end.hbd:
                 lines.append(f"address add {own}/32 dev {end.device}")
                 lines.append(f"link set {end.device} gso_max_segs {self._hbd_frames}")
-                lines += _port_up_lines(end)
+            if end.hbd or end.device == devices.DCN_DEVICE:
+                lines += self._up_lines(end)
         if tp_crosses_the_dcn(spec):  # so that the connections of an all-to-all take turns frame by frame
             lines.append(f"link set {devices.DCN_DEVICE} gso_max_segs 1")
-        lines.append(f"address add {dcn_address(self._dcn, node, gpu)}/32 dev {devices.DCN_DEVICE}")
-        lines.append(f"route add {DCN_PREFIX} {via(devices.DCN_DEVICE)} {tcp_options(spec.dcn_bps)}")
         run_tool(name, ["ip"], lines)
         self.shape_at_full_rate(name)
 
@@ -130,7 +141,10 @@ class LabNetwork:
             except FileNotFoundError:  # then leaving out the protocol, which never varies, makes this tier differ
                 if name.startswith("agg"):
                     set_sysctls({"ipv4/fib_multipath_hash_fields": HASH_FIELDS & ~0x4})
-        run_tool(name, ["ip"], [line for end in self.ends(name) for line in _port_up_lines(end)])
+        lines = []
+        for end in self.ends(name):
+            lines += [f"link set {end.device} txqueuelen {_ROUTER_QUEUE}", *self._up_lines(end)]
+        run_tool(name, ["ip"], lines)
         self.shape_at_full_rate(name)
 
     def set_hbd_share(self, port: GpuPort, share: float) -> None:
@@ -156,14 +170,39 @@ class LabNetwork:
             if share == 0 and end not in self._down:
                 lines.append(f"link set {end.device} down")
                 self._down.add(end)
-                if end.uplink:  # the kernel drops routes with their link
-                    self._routes[name] = dict.fromkeys(self._routes[name], "")
+                if end.uplink:
+                    self._doubt_routes(name)
             elif share and end in self._down:
-                lines += _port_up_lines(end)
+                lines += self._up_lines(end)
                 self._down.remove(end)
         if lines:
             run_tool(name, ["ip"], lines)
         self._shape(name, {end: end.rate_bps * share for end, share in shares.items() if share and end.rate_bps})
+
+    def _doubt_routes(self, router: str) -> None:
+        """The kernel drops routes with their link, so the next ``converge`` must install them all."""
+        self._routes[router] = dict.fromkeys(self._routes[router], "")
+
+    def held_down(self, end: End) -> bool:
+        """Whether a fault has taken this end down."""
+        return end in self._down
+
+    def restore(self, raised: Collection[End], uplinks_down: frozenset[Uplink]) -> None:
+        """Follow a user's own ``ip link set``: give ``raised`` their routes back, and avoid ``uplinks_down``."""
+        lines: dict[str, list[str]] = defaultdict(list)
+        for end in raised:
+            lines[end.node] += self._routing_lines(end)
+            if end.uplink:
+                self._doubt_routes(end.node)
+
+        def install(name: str) -> None:
+            with suppress(MachineError):  # it is down again, and will be restored when it is next raised
+                run_tool(name, ["ip", "-force"], lines[name])
+
+        in_parallel(install, lines)
+        if uplinks_down != self._uplinks_down_by_hand or any(end.uplink for end in raised):
+            self._uplinks_down_by_hand = uplinks_down
+            self.converge()
 
     def _share(self, end: End, health: Health) -> float:
         if end.uplink:
@@ -174,7 +213,8 @@ class LabNetwork:
 
     def converge(self) -> None:
         """Route every ToR's prefix over the shortest paths that ``set_dcn`` has left."""
-        table = self._dcn_health.routes(self._dcn).tables()
+        unusable = self._dcn_health.cut_uplinks | self._uplinks_down_by_hand
+        table = replace(self._dcn_health, cut_uplinks=unusable).routes(self._dcn).tables()
 
         def install(name: str) -> None:
             before = self._routes.get(name, {})
@@ -185,8 +225,14 @@ class LabNetwork:
             }
             lines = [f"route replace {prefix} {hops}" for prefix, hops in routes.items() if before.get(prefix) != hops]
             lines += [f"route flush exact {prefix}" for prefix in before.keys() - routes.keys()]
-            if lines:
-                run_tool(name, ["ip"], lines)
             self._routes[name] = routes
+            try:
+                if lines:
+                    run_tool(name, ["ip"], lines)
+            except MachineError as error:
+                if not any(cause in str(error) for cause in _DEVICE_IS_DOWN):
+                    raise
+                self._routes[name] = before | routes
+                self._doubt_routes(name)  # a user has just taken an uplink down, so ``restore`` is about to be called
 
         in_parallel(install, self._dcn.switches)

@@ -18,6 +18,7 @@ _HOLDS_PACKETS = (b"pfifo_fast\0", b"pfifo\0", b"netem\0")
 _REQUEST, _REPLACE, _EXCLUSIVE, _CREATE, _DUMP = 0x1, 0x100, 0x200, 0x400, 0x300
 _IFF_UP, _IFF_LOWER_UP = 0x1, 0x10000
 _RTMGRP_LINK = 1
+_IFLA_IFNAME = 3
 
 
 def _attribute(kind: int, *parts: bytes) -> bytes:
@@ -36,7 +37,7 @@ def veth_end(name: str, index: int, network: int, mac: str, mtu: int) -> bytes:
         [
             _LINK.pack(0, 0, index, 0, 0),
             _attribute(1, bytes.fromhex(mac.replace(":", ""))),  # IFLA_ADDRESS
-            _attribute(3, name.encode(), b"\0"),  # IFLA_IFNAME
+            _attribute(_IFLA_IFNAME, name.encode(), b"\0"),
             *(_attribute(kind, struct.pack("I", number)) for kind, number in numbers.items()),
         ]
     )
@@ -88,7 +89,11 @@ def _messages(datagram: bytes) -> Iterator[tuple[int, int]]:
         offset += (length + 3) & ~3
 
 
-def _attributes(datagram: bytes, start: int, stop: int) -> dict[int, bytes]:
+def _attributes(datagram: bytes, offset: int, fixed_part: struct.Struct) -> dict[int, bytes]:
+    """Those of the message whose payload is at ``offset``."""
+    header_at = offset - _HEADER.size
+    start = offset + fixed_part.size
+    stop = header_at + _HEADER.unpack_from(datagram, header_at)[0]
     found = {}
     while start < stop:
         length, kind = struct.unpack_from("HH", datagram, start)
@@ -114,8 +119,7 @@ def renewed_queues(indexes: Container[int]) -> list[bytes]:
     messages = []
     for datagram, offset in _dump(_RTM_GETQDISC, _QDISC.pack(0, 0, 0, 0, 0)):
         _, index, handle, parent, _ = _QDISC.unpack_from(datagram, offset)
-        start = offset - _HEADER.size
-        described = _attributes(datagram, offset + _QDISC.size, start + _HEADER.unpack_from(datagram, start)[0])
+        described = _attributes(datagram, offset, _QDISC)
         kind = described[_TCA_KIND]
         if index in indexes and kind in _HOLDS_PACKETS and _BACKLOG.unpack_from(described[_TCA_STATS])[0]:
             where = _QDISC.pack(0, index, handle, parent, 0)
@@ -148,27 +152,57 @@ class Netlink:
         self._socket.close()
 
 
-class CarrierWatch:
-    """The kernel's own reports of light gained and lost."""
+class _LinkReports:
+    """What the kernel says of the interfaces of the network namespace that this was made in."""
 
     def __init__(self) -> None:
         self.socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK, socket.NETLINK_ROUTE)
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 << 20)
         self.socket.bind((0, _RTMGRP_LINK))
 
-    def read(self) -> dict[int, bool]:
-        """Whether each interface that was reported since the last call has carrier, by index."""
-        carrier: dict[int, bool] = {}
+    def _unread(self) -> list[tuple[bytes, int]] | None:
+        """Each report's datagram and its payload's offset. None if some were lost."""
+        reports: list[tuple[bytes, int]] = []
         overflowed = False
         while True:
             try:
                 datagram = self.socket.recv(1 << 15)
-                reports = [offset for kind, offset in _messages(datagram) if kind == _RTM_NEWLINK]
-                carrier.update(_carrier(datagram, offset) for offset in reports)
+                reports += [(datagram, offset) for kind, offset in _messages(datagram) if kind == _RTM_NEWLINK]
             except BlockingIOError:
-                return _every_carrier() if overflowed else carrier
-            except OSError:  # ENOBUFS: reports were lost
+                return None if overflowed else reports
+            except OSError:  # ENOBUFS
                 overflowed = True
+
+
+class CarrierWatch(_LinkReports):
+    """The kernel's own reports of light gained and lost."""
+
+    def read(self) -> dict[int, bool]:
+        """Whether each interface that was reported since the last call has carrier, by index."""
+        reports = self._unread()
+        return dict(_carrier(*report) for report in (_every_link() if reports is None else reports))
+
+
+class UpDownWatch(_LinkReports):
+    """The kernel's reports of ``ip link set up`` and ``down``, whoever did it."""
+
+    def read(self) -> dict[str, bool]:
+        """Whether each interface that was set up or down since the last call is up now. Call it in the namespace."""
+        reports = self._unread()
+        is_up = {}
+        for datagram, offset in _every_link() if reports is None else reports:
+            _, _, _, flags, changed = _LINK.unpack_from(datagram, offset)
+            if reports is None or changed & _IFF_UP:
+                name = _attributes(datagram, offset, _LINK)[_IFLA_IFNAME]
+                is_up[name.rstrip(b"\0").decode(errors="replace")] = bool(flags & _IFF_UP)
+        return is_up
+
+
+def has_carrier(device: str) -> bool:
+    """Whether an interface of this thread's namespace and its peer are both up. Raises OSError if there is none."""
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as kernel:
+        kernel.send(_message(_RTM_GETLINK, 0, _LINK.pack(0, 0, socket.if_nametoindex(device), 0, 0)))
+        return _carrier(kernel.recv(1 << 15), _HEADER.size)[1]
 
 
 def _carrier(datagram: bytes, offset: int) -> tuple[int, bool]:
@@ -176,5 +210,5 @@ def _carrier(datagram: bytes, offset: int) -> tuple[int, bool]:
     return index, bool(flags & _IFF_LOWER_UP)
 
 
-def _every_carrier() -> dict[int, bool]:
-    return dict(_carrier(*entry) for entry in _dump(_RTM_GETLINK, _LINK.pack(0, 0, 0, 0, 0)))
+def _every_link() -> Iterator[tuple[bytes, int]]:
+    return _dump(_RTM_GETLINK, _LINK.pack(0, 0, 0, 0, 0))

@@ -3,7 +3,7 @@
 A collective talks only to its neighbours and needs none of this. Programs such as ping and MPI do.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from hbdlab.core.errors import MachineError
 from hbdlab.emulator.packet.network import devices
@@ -13,7 +13,7 @@ from hbdlab.emulator.packet.sandbox.tools import in_parallel, run_tool
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.topologies.addresses import HBD_PREFIX, dcn_address, hbd_address
 from hbdlab.topologies.hbd.routes import RingTable
-from hbdlab.topologies.nodes import Gpu, gpu_name
+from hbdlab.topologies.nodes import Gpu, GpuPort, gpu_name
 
 
 class RingRoutes:
@@ -21,15 +21,17 @@ class RingRoutes:
         self._spec = spec
         self._installed: Mapping[Gpu, RingTable] = {}
 
-    def follow(self, tables: Mapping[Gpu, RingTable]) -> None:
-        changed = [gpu for gpu, table in tables.items() if table != self._installed.get(gpu)]
-        in_parallel(lambda gpu: self._install(gpu, tables[gpu]), changed)
+    def follow(self, tables: Mapping[Gpu, RingTable], raised: Collection[GpuPort]) -> None:
+        """``raised`` are the ports that have been down since the last call, and so have lost their routes."""
+        emptied = {(port.node, port.gpu) for port in raised}
+        changed = [gpu for gpu, table in tables.items() if gpu in emptied or table != self._installed.get(gpu)]
+        in_parallel(lambda gpu: self._install(gpu, tables[gpu], gpu in emptied), changed)
         self._installed = tables
 
     def _addresses(self, gpu: Gpu) -> tuple[str, str]:
         return hbd_address(*gpu), dcn_address(self._spec.cluster.dcn, *gpu)
 
-    def _install(self, gpu: Gpu, table: RingTable) -> None:
+    def _install(self, gpu: Gpu, table: RingTable, afresh: bool) -> None:
         name, before, lines = gpu_name(*gpu), self._installed.get(gpu), []
         if before is None:
             with inside(name):
@@ -38,7 +40,7 @@ class RingRoutes:
             lines.append(f"route add unreachable {HBD_PREFIX}")
             before = {}
         options = tcp_options(self._spec.hbd_bps / 2)
-        for other, side in table.items() - before.items():
+        for other, side in table.items() if afresh else table.items() - before.items():
             for address, own in zip(self._addresses(other), self._addresses(gpu), strict=True):
                 lines.append(f"route replace {address} {via(devices.HBD_DEVICES[side])} src {own} {options}")
         for other in before.keys() - table.keys():

@@ -1,5 +1,6 @@
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,55 @@ def visited(lab, source, target, *port):
     return [hop.node for hop in lab.trace(source, target, *port)]
 
 
+def ip(namespace, *lines):
+    """Beside the nodes' own shells, as a job in the background would."""
+    command = ["ip", *(["-n", namespace] if namespace else []), "-batch", "-"]
+    return subprocess.run(command, input="\n".join(lines), text=True, capture_output=True, check=True).stdout
+
+
+def links_down(lab):
+    return {str(link) for link in lab.net.links if link.status() != "(OK OK)"}
+
+
+def every_interface_down_and_up(lab):
+    def tables():
+        shown = {node.name: ip(node.name, "route", "neigh") for node in lab.net.values() if node.inNamespace}
+        return {name: sorted(text.splitlines()) for name, text in shown.items()}
+
+    before = tables()
+    for state in ("down", "up"):
+        for node in lab.net.values():
+            ip(node.inNamespace and node.name, *(f"link set {device} {state}" for device in node.intfNames()))
+        lab.settle()
+        assert len(links_down(lab)) == (len(lab.net.links) if state == "down" else 0)
+    assert tables() == before
+    # So quickly that the lab never sees it down. The command returns only when the routes are back.
+    for name, device in (("n0g0", "dcn0"), ("tor0", "to-agg0"), ("tor0", "to-n0g0")):
+        lab.net[name].cmd(f"ip link set {device} down; ip link set {device} up")
+    assert tables() == before
+
+
+def links_by_hand(lab):
+    lab.net.configLinkStatus("n0g0", "tor0", "down")
+    lab.fail("tor0")
+    lab.repair("tor0")
+    assert links_down(lab) == {"n0g0:dcn0<->tor0:to-n0g0"}
+    assert not answers(lab, "n0g0", "n5g0")
+    lab.fail("tor0")
+    lab.link("tor0", "n0g0", "up")
+    assert "n0g0:dcn0<->tor0:to-n0g0" in links_down(lab)
+    lab.repair("tor0")
+    assert answers(lab, "n0g0", "n5g0")
+
+    lab.net["agg0"].pexec("ip link set to-tor0 down")
+    assert all(visited(lab, "n5g0", "n0g0", port)[-3:] == ["agg1", "tor0", "n0g0"] for port in range(7000, 7006))
+    lab.cut("n0", "tor0")
+    lab.repair("tor0", "agg0")
+    assert links_down(lab) and all(link.startswith("n0g") for link in links_down(lab))
+    lab.repair("n0")
+    assert not links_down(lab)
+
+
 def faults_and_repairs(lab):
     from mininet.net import Mininet
 
@@ -35,6 +85,15 @@ def faults_and_repairs(lab):
         ("n1", "13", "11"),
         ("n1g0", "hbd0", None),
     ]
+
+    lab.stop_controller()  # or it would regroup as the ports go dark
+    every_interface_down_and_up(lab)
+    lab.net["n1"].cmd("ip link set n1-p13 down")
+    assert visited(lab, "n0g1", "n1g0")[:2] == ["n0g1", "n0g0"]  # the long way, by the other lane
+    assert "in_port=21 actions=output:23" in lab.net["n0"].dpctl("--no-names dump-flows")
+    lab.mend("n0", "n1")
+    assert visited(lab, "n0g1", "n1g0") == ["n0g1", "n0", "n1", "n1g0"]
+    lab.start_controller()
 
     recovery = lab.fail("n1")
     assert recovery["groups_touched"] == 1
@@ -81,6 +140,31 @@ def test_hosts_reach_one_another_as_the_hardware_allows(datapath, capsys):
     assert network != os.readlink("/proc/self/ns/net")
     assert capsys.readouterr().out == "done\n"
     assert Path("/etc/hosts").read_bytes() == hosts
+
+
+@pytest.mark.packets
+@pytest.mark.parametrize(
+    ("cluster", "neighbour", "detour"),
+    [
+        ({"fabric": "sip-ring"}, "n0g1", "n1g3"),
+        ({"fabric": "dgx", "dcn": "rail"}, "hbd0", "tor0"),
+        ({"fabric": "fat-tree"}, None, None),
+    ],
+    ids=["sip-ring", "dgx-on-rails", "fat-tree"],
+)
+def test_on_a_rival_a_link_that_is_down_by_hand_is_avoided_and_works_again_once_up(cluster, neighbour, detour):
+    def look(lab):
+        every_interface_down_and_up(lab)
+        links_by_hand(lab)
+        if neighbour:
+            lab.cut("n0g0", neighbour)
+            path = visited(lab, "n0g1", "n0g0")
+            assert path[-2:] == [detour, "n0g0"]
+            lab.mend("n0g0", neighbour)
+            assert len(visited(lab, "n0g1", "n0g0")) < len(path)
+        return [row["wrong"] for row in lab.allreduce(4096)]
+
+    assert hbdlab.with_lab(SMALL | {"cluster": SMALL["cluster"] | cluster}, look) == [0, 0]
 
 
 @pytest.mark.packets

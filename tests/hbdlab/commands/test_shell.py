@@ -7,8 +7,11 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import get_args
 
 import pytest
+
+from hbdlab.topologies.faults import FaultKind
 
 pytestmark = pytest.mark.packets
 ROOT = Path(__file__).parents[3]
@@ -30,6 +33,22 @@ HINTS = {
     "controller halt": "usage: controller",
     "xterm n0g0": "no X11",
     "source nowhere": "cannot read nowhere",
+    "link n0g0 tor1 down": "no link joins n0g0 and tor1; n0g0 has links to n0, n0g1, tor0",
+    "link n0g0 tor9 down": "error: there is no",
+    "link n0 n1 off": "usage: link END END up|down",
+    "px lab.link('n0', 'n1', 'off')": "use up or down",
+    "switch n0 off": "usage: switch",
+    "cut n0": "usage: cut END END",
+    "lag n0": "usage: lag NODE... TIME",
+    "lag n0 -5ms": "is negative",
+    "drain tor0": "name a node",
+    "pingall soon": "usage: pingall",
+    "links |": "not a whole pipe",
+    "links | grep DOWN": "grep DOWN ended with status 1",
+    "dpctl add-flow 'in_port=11": "a quote is left open",
+    "dpctl --rsort": "give ovs-ofctl a command",
+    "ovs-ofctl show n0": "put sh first",
+    "c0 ls": "see help controller",
 }
 
 
@@ -40,6 +59,90 @@ def test_a_mistake_gets_one_line_and_the_lab_stays_up(cli):
     for error, hint in zip(errors, HINTS.values(), strict=True):
         assert hint in error
     assert "1 received" in done.stdout
+
+
+def outputs(done):
+    """What each command of a script printed, the last time that it ran."""
+    return dict(part.partition("\n")[::2] for part in done.stdout.split("hbdlab> ")[1:])
+
+
+FAULTS = {
+    "fail": ("n5", "dead: n5"),
+    "repair": ("n5", "in no ring: n4 n5"),
+    "cut": ("n4-n5", "cut: n4-n5"),
+    "mend": ("[n4, n5]", "No group broke"),
+    "slow": ("tor0 agg0 to 50%", "slow: tor0-agg0 (50%)"),
+    "drain": ("n4", "drained: n4"),
+    "undrain": ("n4", "in no ring: n4 n5"),
+    "disconnect": ("n4 n5", "disconnected from the controller: n4 n5"),
+    "reconnect": ("n4,n5", "No group broke"),
+    "lag": ("n0 n2 n3 100 ms", "No group broke"),
+    "duplicate": ("n4", "No group broke"),
+    "restart": ("controller", "group 1: n2 n3"),
+}
+
+
+def test_every_kind_of_fault_is_a_command(cli):
+    commands = {f"{kind} {FAULTS[kind][0]}": FAULTS[kind][1] for kind in get_args(FaultKind)}
+    shown = outputs(cli("shell", *SMALL, input="\n".join([*commands, "help", "openflow 999", "fail n1"])))
+    for command, expected in commands.items():
+        assert expected in shown[command]
+        assert f"\n  {command.split()[0]} " in shown["help"]
+    assert "disconnected" not in shown["reconnect n4,n5"]
+    assert len(re.findall(r"n0 +connected", shown["openflow 999"])) == 2  # once more after the restart
+    assert float(re.search(r"detected at ([\d.]+) ms", shown["fail n1"])[1]) >= 100  # its neighbours lag
+
+
+HABITS = """
+n0g0 ip link set dcn0 down
+n0g0 ip link set dcn0 up
+n0g0 ping -c1 -W2 n4g0
+n0g0 ip route get n1g0
+link n0g0 n0g1 down
+allreduce 4KiB
+link n0g0 n0g1 up
+allreduce 8KiB
+link n4 n5 down
+link n4 n5 down
+link tor0 agg0 down
+link n1g0 tor1 down
+links | grep -v 'OK OK'
+net > net.txt
+sh ovs-ofctl dump-flows n0
+sh ovs-vsctl show || true
+dpctl -O OpenFlow13 dump-flows "in_port=11" 2>&1 | head -3
+dpctl del-flows | head -1
+dpctl dump-flows | grep -c actions || true
+py list(locals())[:2], '__builtins__' in locals()
+fail n0
+pingpairfull 0.5
+"""
+
+
+def test_mininets_habits_work(cli, tmp_path):
+    done = cli("shell", *SMALL, input=HABITS, status=1)
+    shown = outputs(done)
+    assert [line for line in done.stderr.splitlines() if line.startswith("error")] == [
+        "error: a ring cannot connect with n0g0-n0g1 down; bring it up, as in: link n0g0 n0g1 up"
+    ]
+    assert "1 received" in shown["n0g0 ping -c1 -W2 n4g0"]
+    assert "dev hbd1" in shown["n0g0 ip route get n1g0"]
+    assert "n0 n1  8,192" in shown["allreduce 8KiB"]
+    assert "down by hand: n1g0-tor1\n" in shown["link n1g0 tor1 down"]
+    assert sorted(shown["links | grep -v 'OK OK'"].splitlines()) == [
+        "n1g0:dcn0<->tor1:to-n1g0 (DOWN DOWN)",
+        "n4-p23<->n5-p13 (DOWN DOWN)",
+        "n4-p24<->n5-p14 (DOWN DOWN)",
+        "tor0:to-agg0<->agg0:to-tor0 (DOWN DOWN)",
+    ]
+    assert (tmp_path / "net.txt").read_text().startswith("n0g0 hbd0:n0-p11 hbd1:n0g1:hbd0 dcn0:tor0:to-n0g0\n")
+    assert "in_port=21 actions=output:23" in shown["sh ovs-ofctl dump-flows n0"]
+    assert "--datapath ovs" in done.stderr
+    first_lines = shown['dpctl -O OpenFlow13 dump-flows "in_port=11" 2>&1 | head -3']
+    assert re.fullmatch(r"\*\*\* n0\n.*\n.*in_port=11 actions=output:12\n", first_lines)
+    assert shown["dpctl dump-flows | grep -c actions || true"] == "0\n"  # head did not cut del-flows short
+    assert "False" in shown["py list(locals())[:2], '__builtins__' in locals()"]
+    assert "n1g0->n1g1: 1/1" in shown["pingpairfull 0.5"]
 
 
 def test_a_script_from_windows_runs_to_its_end_and_reports_a_failed_command(cli, tmp_path):
@@ -175,6 +278,7 @@ def test_the_manual_works(cli, tmp_path):
 
 def test_on_a_switch_and_rails_the_commands_show_that_fabric_and_those_for_circuits_say_so(cli):
     for_circuits = ["circuits", "openflow", "controller stop", "light n0 n1", "dark n0", "dpctl dump-flows"]
+    for_circuits += ["disconnect n0", "restart controller"]
     script = ["help", "trace n0g0 n1g0", "trace n0g0 n2g1", "counters", "tors", "slow hbd1 50%", "fail hbd0"]
     fabric = ["--set", "cluster.fabric=dgx", "--set", "cluster.dcn=rail"]
     done = cli("shell", *SMALL, *fabric, input="\n".join([*script, *for_circuits]), status=2)
