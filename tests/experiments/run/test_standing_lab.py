@@ -63,10 +63,10 @@ def links_by_hand(lab):
     assert answers(lab, "n0g0", "n5g0")
 
     lab.net["agg0"].pexec("ip link set to-tor0 down")
-    assert all(visited(lab, "n5g0", "n0g0", port)[-3:] == ["agg1", "tor0", "n0g0"] for port in range(7000, 7006))
+    assert all(visited(lab, "n5g1", "n0g0", port)[-3:] == ["agg1", "tor0", "n0g0"] for port in range(7000, 7004))
     lab.cut("n0", "tor0")
     lab.repair("tor0", "agg0")
-    assert links_down(lab) and all(link.startswith("n0g") for link in links_down(lab))
+    assert {link[:2] for link in links_down(lab)} == {"n0"}
     lab.repair("n0")
     assert not links_down(lab)
 

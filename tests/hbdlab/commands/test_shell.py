@@ -76,7 +76,7 @@ FAULTS = {
     "undrain": ("n4", "in no ring: n4 n5"),
     "disconnect": ("n4 n5", "disconnected from the controller: n4 n5"),
     "reconnect": ("n4,n5", "No group broke"),
-    "lag": ("n0 n2 n3 100 ms", "No group broke"),
+    "lag": ("n0 n2 n3 n5 100 ms", "No group broke"),
     "duplicate": ("n4", "No group broke"),
     "restart": ("controller", "group 1: n2 n3"),
 }
