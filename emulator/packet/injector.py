@@ -59,6 +59,11 @@ class LabInjector:
         """Whether a fault has just struck, so that other work should leave the processors alone."""
         return time.monotonic() - self.last_at < _TIMING_S
 
+    @property
+    def at_work(self) -> bool:
+        """Whether some fault has yet to take its whole effect."""
+        return self._one_at_a_time.locked() or self._scheduler.busy
+
     async def inject(self, fault: Fault, by: object = None) -> None:
         async with self._one_at_a_time:
             if rest := admitted(self._extensions, fault, by):

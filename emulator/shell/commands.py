@@ -229,7 +229,7 @@ class Shell(Console):
         """Make a change to the hardware, and show what came of it."""
         down_before, groups_before = self.session.interfaces.down_by_hand, self.lab.groups()
         recovery = change()
-        if self.session.interfaces.down_by_hand == down_before:
+        if recovery or self.session.interfaces.down_by_hand == down_before:
             print(views.recovery(recovery, optical=self.session.has_circuits))
         elif self.lab.groups() == groups_before:
             print("The routes have followed. The groups are as they were.")

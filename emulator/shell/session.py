@@ -149,7 +149,7 @@ class LabSession:
     async def _follow_interfaces(self) -> None:
         """Not while a fault is taking effect, or the DCN's routes would converge ahead of their time."""
         changes = self.interfaces.count_changes()
-        if changes > self._restored and not self.lab.scheduler.busy:
+        if changes > self._restored and not self.lab.injector.at_work:
             raised = self.interfaces.take_raised(self.health)
             restore = partial(self.lab.network.restore, raised, self.interfaces.uplinks_down())
             await self.lab.injector.between_faults(restore)
