@@ -116,7 +116,7 @@ def _open(engine: PacketEngine) -> tuple[LiveLab, LabSession, Notation]:
     _LOGS.mkdir()
     session = LabSession(engine.spec, lab_options(engine.spec, engine.datapath, _LOGS))
     session.open()
-    for warning in session.warnings:
+    for warning in [*engine.warnings(()), *session.warnings]:
         print(f"warning: {warning}", file=sys.stderr)
     value_keys = FaultEntry.model_fields.keys() - {"at", *get_args(FaultKind)}
     notation = Notation(partial(_fault, engine.spec.cluster), parse_size, partial(format_rate, digits=3), value_keys)

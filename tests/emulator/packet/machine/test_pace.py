@@ -43,7 +43,8 @@ def test_elsewhere_it_is_the_number(written):
 
 
 @pytest.mark.parametrize(
-    ("written", "cure"), [("2.5 or more", "use 2 or more"), ("0 or more", "use 1 or more"), ("auto or more", "like 64000")]
+    ("written", "cure"),
+    [("2.5 or more", "use 2 or more"), ("0 or more", "use 1 or more"), ("auto or more", "like 64000")],
 )
 def test_what_cannot_be_a_least_slowdown_is_refused(written, cure):
     with pytest.raises(hbdlab.InputError, match=f"slowdown: .*{cure}"):
