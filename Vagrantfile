@@ -1,4 +1,7 @@
-# The lab in a Debian 12 VM: vagrant up, vagrant ssh, hbdlab run failover. See docs/reference/vm.md.
+# The lab in a container or a VM: vagrant up, vagrant ssh, hbdlab run failover. See docs/reference/vm.md.
+
+require_relative "scripts/vagrant/boxes"
+require_relative "scripts/vagrant/container"
 
 def setting(name, default = nil)
   value = ENV.fetch(name, "").strip
@@ -12,16 +15,40 @@ def whole_number(name, default, unit)
 end
 
 box_url = setting("HBDLAB_BOX_URL")
-# A box from a URL gets a name of its own, or Vagrant would ignore the URL once it held the registry's box.
-box = setting("HBDLAB_BOX", box_url && "hbdlab")
+boxes = Hbdlab::Boxes.new(setting("HBDLAB_BOX"), box_url)
 cpus = whole_number("HBDLAB_CPUS", 2, "CPUs")
 memory = whole_number("HBDLAB_MEMORY", 3072, "MiB")
+base_image = setting("HBDLAB_BASE_IMAGE")
+network = setting("HBDLAB_NETWORK", "none")
 
 Vagrant.configure("2") do |config|
-  config.vm.box = box || "bento/debian-12"
-  config.vm.box_url = box_url if box_url
-  config.vm.box_check_update = false # a VM that exists must start without the registry
+  # Vagrant takes the first provider that is named here and installed: a VM that has a box, or else the container.
+  with_box, without_box = Hbdlab::Boxes::PROVIDERS.partition { |provider| boxes.available?(provider) }
+  [*with_box, "docker", *without_box].each { |provider| config.vm.provider provider }
   config.vm.synced_folder ".", "/vagrant"
+
+  config.vm.provider "docker" do |docker, override|
+    docker.build_dir = "."
+    docker.build_args = ["--build-arg", "BASE=#{base_image}"] if base_image
+    docker.create_args = ["--network", network, "--hostname", "hbdlab", *Hbdlab::CONTAINER_OPTIONS]
+    docker.cmd = Hbdlab::IDLE.dup
+    override.vm.post_up_message = "The lab is up, in a container. Run: vagrant ssh"
+  end
+
+  Hbdlab::Boxes::PROVIDERS.each do |provider|
+    config.vm.provider provider do |_, override|
+      override.vm.box = boxes.name_for(provider)
+      override.vm.box_url = box_url if box_url
+      override.vm.box_check_update = false # a VM that exists must start without the registry
+      # Vagrant logs in again afterwards, because the script may change the user's id.
+      override.vm.provision "shell", path: "scripts/provision-vm", reset: true
+      next if boxes.available?(provider)
+
+      override.trigger.before :up do |trigger|
+        trigger.ruby { |_, machine| raise Hbdlab::NoBox, boxes.advice(provider) unless machine.id }
+      end
+    end
+  end
 
   config.vm.provider "virtualbox" do |virtualbox|
     virtualbox.cpus = cpus
@@ -39,7 +66,6 @@ Vagrant.configure("2") do |config|
   end
 
   config.vm.provider "libvirt" do |libvirt, override|
-    override.vm.box = box || "cloud-image/debian-12"
     libvirt.cpus = cpus
     libvirt.memory = memory
     # Left to itself Vagrant picks NFS, which needs a server on the host, or rsync, which brings no results back.
@@ -47,7 +73,4 @@ Vagrant.configure("2") do |config|
     libvirt.memorybacking :source, type: "memfd"
     libvirt.memorybacking :access, mode: "shared"
   end
-
-  # Vagrant logs in again afterwards, because the script may change the user's id.
-  config.vm.provision "shell", path: "scripts/provision-vm", reset: true
 end
