@@ -18,8 +18,6 @@ box_url = setting("HBDLAB_BOX_URL")
 boxes = Hbdlab::Boxes.new(setting("HBDLAB_BOX"), box_url)
 cpus = whole_number("HBDLAB_CPUS", 2, "CPUs")
 memory = whole_number("HBDLAB_MEMORY", 3072, "MiB")
-base_image = setting("HBDLAB_BASE_IMAGE")
-network = setting("HBDLAB_NETWORK", "none")
 
 Vagrant.configure("2") do |config|
   # Vagrant takes the first provider that is named here and installed: a VM that has a box, or else the container.
@@ -29,8 +27,7 @@ Vagrant.configure("2") do |config|
 
   config.vm.provider "docker" do |docker, override|
     docker.build_dir = "."
-    docker.build_args = ["--build-arg", "BASE=#{base_image}"] if base_image
-    docker.create_args = ["--network", network, "--hostname", "hbdlab", *Hbdlab::CONTAINER_OPTIONS]
+    docker.create_args = ["--hostname", "hbdlab", *Hbdlab.container_options]
     docker.cmd = Hbdlab::IDLE.dup
     override.vm.post_up_message = "The lab is up, in a container. Run: vagrant ssh"
   end
