@@ -29,7 +29,17 @@ _OPEN_MPI = {
     # Every host believes that it has the machine's processors to itself.
     "mpi_yield_when_idle": "1",
     "hwloc_base_binding_policy": "none",
+    # The default, netlink, calls a peer unreachable if its route leaves by another port than the one named here.
+    "reachable": "weighted",
 }
+_PRRTE = {
+    "plm_ssh_agent": _OPEN_MPI["plm_rsh_agent"],
+    "prte_tmpdir_base": _OPEN_MPI["orte_tmpdir_base"],
+    "prte_if_include": _OPEN_MPI["oob_tcp_if_include"],
+    "hwloc_default_binding_policy": _OPEN_MPI["hwloc_base_binding_policy"],
+    "prtereachable": _OPEN_MPI["reachable"],
+}
+"""Open MPI 5 leaves the starting of ranks to PRRTE, which has its own names for the same settings."""
 
 
 def host_addresses(cluster: Cluster) -> dict[str, str]:
@@ -62,3 +72,5 @@ def publish_names(spec: RunSpec) -> None:
     device = devices.DCN_DEVICE if tp_crosses_the_dcn(spec) else devices.HBD_DEVICES[0]
     for key, value in (_OPEN_MPI | {"btl_tcp_if_include": device}).items():
         os.environ.setdefault(f"OMPI_MCA_{key}", value)
+    for key, value in _PRRTE.items():
+        os.environ.setdefault(f"PRTE_MCA_{key}", value)
