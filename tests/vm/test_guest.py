@@ -37,19 +37,9 @@ SMALL_FAILOVER = {
 }
 
 
-def copy_as_windows_would(checkout):
-    """The project's files without their execute bits."""
-    names = subprocess.check_output(["git", "ls-files", "-z", "-co", "--exclude-standard"], cwd=ROOT, text=True)
-    for name in filter(lambda name: (ROOT / name).is_file(), names.split("\0")):
-        (checkout / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(ROOT / name, checkout / name)
-    subprocess.run(["chown", "-R", f"{OWNER}:{OWNER}", checkout], check=True)
-
-
 class Guest:
     def __init__(self, folder, box, sandbox):
         self.checkout, home, namespaces = folder / "my checkout", folder / "home", f"/proc/{sandbox}/ns"
-        copy_as_windows_would(self.checkout)
         home.mkdir()
         shutil.copy(HERE / "Vagrantfile.emulated", home / "Vagrantfile")
         self._enter = [
@@ -78,7 +68,7 @@ class Guest:
 
 
 @pytest.fixture(scope="module")
-def guest(tmp_path_factory):
+def guest(tmp_path_factory, copy_as_windows_would):
     assert os.geteuid() == 0, "building the box and starting libvirtd need root"
     subprocess.run([ROOT / "scripts/apt-install", *HOST_PACKAGES], check=True)
     folder = tmp_path_factory.mktemp("vm")
@@ -91,6 +81,7 @@ def guest(tmp_path_factory):
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as sandbox:
             assert sandbox.stdout.readline() == "ready\n"
             guest = Guest(folder, box, sandbox.pid)
+            copy_as_windows_would(guest.checkout, OWNER)
             guest.vagrant("up", "--provider", "libvirt")
             yield guest
     finally:
