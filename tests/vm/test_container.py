@@ -24,7 +24,7 @@ PODMAN_FILES = {
     "containers.conf": '[containers]\ndefault_ulimits = []\n[network]\nnetwork_config_dir = "{0}/net"\n[engine]\n'
     'runtime = "runc"\ncgroup_manager = "cgroupfs"\nevents_logger = "none"\ntmp_dir = "{0}/libpod"\n',
     # Left to itself, a build would add a bridge to this machine's network.
-    "bin/docker": '#!/bin/sh\nif [ "$1" = build ]; then shift; set -- build --network host "$@"; fi\nexec podman "$@"\n',
+    "bin/docker": '#!/bin/sh\n[ "$1" = build ] && shift && set -- build --network host "$@"\nexec podman "$@"\n',
 }
 TRUST_AS_THE_HOST = "cp -r /usr/local/share/ca-certificates $1/usr/local/share && chroot $1 update-ca-certificates"
 
