@@ -31,8 +31,34 @@ def ask(**question):
     return json.loads(done.stdout)
 
 
-def _flows(simgrid, zone, ends, links, flows):
-    cables = [zone.create_link(f"l{index}", rate).seal() for index, rate in enumerate(links)]
+class _Platform3:
+    """Builds a simulation in the words of SimGrid 3, which Debian 12 and Ubuntu 24.04 have."""
+
+    def __init__(self, simgrid, engine):
+        self.zone = simgrid.NetZone.create_full_zone("zone")
+        self.add_host = self.zone.create_host
+        self.add_link = self.zone.create_link
+        self.add_actor = simgrid.Actor.create
+
+    def add_route(self, source, target, links):
+        self.zone.add_route(source.netpoint, target.netpoint, None, None, links, False)
+
+
+class _Platform4:
+    """The same in those of SimGrid 4, which Debian 13 has."""
+
+    def __init__(self, simgrid, engine):
+        self.zone = engine.netzone_root.add_netzone_full("zone")
+        self.add_host = self.zone.add_host
+        self.add_link = self.zone.add_link
+        self.add_actor = engine.add_actor
+
+    def add_route(self, source, target, links):
+        self.zone.add_route(source, target, links, False)
+
+
+def _flows(simgrid, platform, ends, links, flows):
+    cables = [platform.add_link(f"l{index}", rate).seal() for index, rate in enumerate(links)]
 
     def send(index, source, target):
         simgrid.this_actor.sleep_until(flows[index][0])
@@ -41,24 +67,30 @@ def _flows(simgrid, zone, ends, links, flows):
 
     actors = []
     for index, (_, _, path) in enumerate(flows):
-        source, target = (zone.create_host(f"{end}{index}", 1).seal() for end in "st")
+        source, target = (platform.add_host(f"{end}{index}", 1).seal() for end in "st")
         route = [simgrid.LinkInRoute(cables[link]) for link in path]
-        zone.add_route(source.netpoint, target.netpoint, None, None, route, False)
+        platform.add_route(source, target, route)
         actors.append((source, send, index, source, target))
     return actors
 
 
-def _ring_all_reduce(simgrid, zone, ends, ranks, size, rate, latency):
-    hosts = [zone.create_host(f"h{rank}", 1).seal() for rank in range(ranks)]
+def _ring_all_reduce(simgrid, platform, ends, ranks, size, rate, latency):
+    hosts = [platform.add_host(f"h{rank}", 1).seal() for rank in range(ranks)]
     for rank, host in enumerate(hosts):
-        link = simgrid.LinkInRoute(zone.create_link(f"l{rank}", rate).set_latency(latency).seal())
-        zone.add_route(host.netpoint, hosts[(rank + 1) % ranks].netpoint, None, None, [link], False)
+        link = simgrid.LinkInRoute(platform.add_link(f"l{rank}", rate).set_latency(latency).seal())
+        platform.add_route(host, hosts[(rank + 1) % ranks], [link])
+
+    def wait_for_all(transfers):
+        if hasattr(simgrid, "ActivitySet"):  # since SimGrid 3.35
+            simgrid.ActivitySet(transfers).wait_all()
+        else:
+            simgrid.Comm.wait_all(transfers)
 
     # One actor drives every rank. An actor for each is a thread for each, which makes SimGrid many times slower.
     def reduce():
         pairs = list(zip(hosts, hosts[1:] + hosts[:1], strict=True))
         for _ in range(2 * (ranks - 1)):
-            simgrid.Comm.wait_all([simgrid.Comm.sendto_async(*pair, size // ranks) for pair in pairs])
+            wait_for_all([simgrid.Comm.sendto_async(*pair, size // ranks) for pair in pairs])
         ends[0] = simgrid.Engine.clock
 
     return [(hosts[0], reduce)]
@@ -69,11 +101,11 @@ def _answer(question):
 
     engine = simgrid.Engine(["peer", *(f"--cfg={setting}" for setting in PLAIN_MAX_MIN)])
     began, ends = time.perf_counter(), {}
-    zone = simgrid.NetZone.create_full_zone("zone")
-    actors = (_flows if "flows" in question else _ring_all_reduce)(simgrid, zone, ends, **question)
-    zone.seal()
+    platform = (_Platform4 if hasattr(engine, "add_actor") else _Platform3)(simgrid, engine)
+    actors = (_flows if "flows" in question else _ring_all_reduce)(simgrid, platform, ends, **question)
+    platform.zone.seal()
     for actor in actors:
-        simgrid.Actor.create("actor", *actor)
+        platform.add_actor("actor", *actor)
     engine.run()
     return {"ends": [ends[index] for index in range(len(actors))], "wall_s": time.perf_counter() - began}
 
