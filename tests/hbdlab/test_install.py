@@ -59,7 +59,9 @@ class Installation:
         self.home, self.work = tmp_path / "a venv", tmp_path / "work"
         venv.create(self.home, symlinks=True)
         [self.site] = self.home.glob("lib/*/site-packages")
-        (self.site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+        # Python skips the .pth files of a borrowed folder. From 3.12 on, setuptools' one gives Mininet its distutils.
+        distutils = "import _distutils_hack; _distutils_hack.add_shim()"
+        (self.site / "dependencies.pth").write_text(f"{sysconfig.get_path('purelib')}\n{distutils}\n")
         self.python("-m", "pip", "install", "--ignore-installed", "--no-compile", *OFFLINE, *target, cwd=self.home)
         self.work.mkdir()
         for name in LINKED:
