@@ -119,6 +119,12 @@ def test_the_lab_is_there_again_after_a_halt_and_is_not_built_again(laptop):
     assert laptop.run("vagrant ssh -c pwd").split() == ["/vagrant"]
 
 
+def test_after_a_reload_a_terminal_gets_the_greeting_and_a_prompt(laptop):
+    laptop.run("vagrant reload")
+    shown = laptop.run("script --quiet --return --command 'vagrant ssh' /dev/null", typed="tty; exit\n")
+    assert re.search(r"hbdlab is ready.*vagrant@hbdlab:/vagrant\$.*/dev/pts/", shown, re.DOTALL), shown
+
+
 @pytest.mark.parametrize("more", ["", "--cap-add SYS_ADMIN"])
 def test_the_manuals_line_does_the_same_without_vagrant(laptop, more):
     laptop.run(manuals_line().replace("-it", more) + " hbdlab run failover")
