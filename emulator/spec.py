@@ -54,3 +54,12 @@ class RunSpec:
     controller: ControllerSpec = field(default_factory=ControllerSpec)
     """Started only for an HBD that has circuits."""
     extensions: tuple[ExtensionSpec, ...] = ()
+
+
+class HostTooSlowError(Exception):
+    """A rehearsal on packets has shown that the host cannot keep this spec's links full."""
+
+    def __init__(self, times: int) -> None:
+        super().__init__(times)
+        self.times = times
+        """How much slower the links should be."""

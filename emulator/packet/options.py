@@ -18,10 +18,3 @@ class LabOptions:
     """How long the controller may take to form the first group."""
     rehearse: bool = False
     """Whether to try TP before the job, and end with HostTooSlowError if the host cannot keep the links full."""
-
-
-class HostTooSlowError(Exception):
-    def __init__(self, times: int) -> None:
-        super().__init__(times)
-        self.times = times
-        """How much slower the links should be."""

@@ -7,7 +7,7 @@ from hbdlab.emulator.job.runner import run_once
 from hbdlab.emulator.packet.collectives import PacketCollectives
 from hbdlab.emulator.packet.hbd import LabHbd
 from hbdlab.emulator.packet.lab import Lab
-from hbdlab.emulator.packet.options import HostTooSlowError
+from hbdlab.emulator.spec import HostTooSlowError
 
 # A collective's time over its time on the wire. A run is valid up to 1.12.
 _PLAINLY_IN_TIME = 1.04

@@ -22,7 +22,7 @@ from hbdlab.core.errors import INTERRUPTED, ExperimentError, HbdlabError, InputE
 from hbdlab.core.files import lines_of
 from hbdlab.emulator.shell.hosts import interrupt, run_on
 from hbdlab.emulator.shell.interactive import LiveLab
-from hbdlab.emulator.shell.pipes import output_into, split_pipe
+from hbdlab.emulator.shell.piping import output_into, split_pipe
 from hbdlab.emulator.shell.session import LabSession
 
 _HOST_NAME = re.compile(r"n\d+g\d+(-hbd)?", re.IGNORECASE)

@@ -11,7 +11,7 @@ from typing import Any
 from hbdlab.core.errors import ExperimentError, HbdlabError, InputError
 from hbdlab.core.files import output_folder, writing
 from hbdlab.emulator.events import Emit, Event, EventRecord, Noted, OpenFlowMessage, Started, Warned
-from hbdlab.emulator.packet.options import HostTooSlowError
+from hbdlab.emulator.spec import HostTooSlowError
 from hbdlab.experiments.result.builder import ResultBuilder
 from hbdlab.experiments.result.model import RunResult
 from hbdlab.experiments.run.engines import PacketEngine, controller_spec, prepare

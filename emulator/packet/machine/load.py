@@ -14,10 +14,10 @@ from hbdlab.emulator.spec import RunSpec
 from hbdlab.emulator.workloads.collectives import port_bytes, stages
 from hbdlab.emulator.workloads.graph import Collective
 
-# Processor time in the lab, in units of ``frame_s``. Fitted to /proc/stat over runs of several sizes.
+# Processor time in the lab, in units of ``frame_s``. Fitted to runs of several sizes that filled an EPYC.
 _PER_FRAME = 0.9
 _PER_PACKET = 6.0
-_PER_STAGE = 4.0
+_PER_STAGE = 12.0
 _PER_COLLECTIVE = 50.0
 _PER_OVS_FRAME, _PER_OVS_FRAME_AND_NODE = 6.0, 0.4
 _RANK_BYTES = 5 << 20

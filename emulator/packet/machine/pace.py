@@ -11,7 +11,7 @@ _FASTEST_AUTO_BPS = 100e6
 
 # Estimated shares of the host's processors. On another kind of host the estimate may be a few times off.
 _TOO_LIGHT_TO_REHEARSE = 0.15
-_AIMED_AT = 0.6
+_AIMED_AT = 0.7
 _WORTH_A_TRY = 2.0
 _HOPELESS = 4.0
 

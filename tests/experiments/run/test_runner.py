@@ -25,6 +25,9 @@ class ScriptedEngine:
         for event in self._events:
             emit(event)
 
+    def warnings(self, sizes):
+        return []
+
 
 @pytest.fixture
 def run_with(monkeypatch):
