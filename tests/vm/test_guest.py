@@ -117,11 +117,11 @@ def test_hop_latency_delays_each_stage_of_the_all_reduce_once(guest, datapath):
     assert stages <= guest.run(f"latency_{datapath}", scenario, f"--datapath {datapath}")["tp"]["time_s"] < 1.5 * stages
 
 
-def test_the_first_example_runs(guest):
-    # An emulated processor cannot carry the example's own rates.
-    smaller = "--set job.steps=2 --set job.tp_bytes=128KiB --set job.dp_bytes=4KiB"
-    result = guest.run("failover", options=f"--set slowdown=16384000 {smaller}")
-    assert (result["steps_done"], result["groups"]) == (2, [["n0", "n2", "n3"], ["n4", "n5", "n6"]])
+def test_the_first_example_slows_its_links_for_an_emulated_processor_and_is_valid(guest):
+    result = guest.run("failover")
+    assert (result["steps_done"], result["groups"]) == (10, [["n0", "n2", "n3"], ["n4", "n5", "n6"]])
+    assert result["valid"], result["warnings"]
+    assert any("this machine cannot carry 64000" in warning for warning in result["warnings"])
 
 
 def test_open_mpi_runs_over_the_bypass_in_the_shell(guest):

@@ -25,8 +25,8 @@ from hbdlab.topologies.nodes import GpuPort, domain_name, gpu_name
 
 _ROUTER_QUEUE = 8000
 """Frames. Many flows meet at a router, and the fabric is to lose none, as RDMA's does not."""
-_DEVICE_IS_DOWN = ("Nexthop device is not up", "Network is down")
-"""What ``ip route`` says of it, with and without the kernel's own words."""
+_DEVICE_IS_DOWN = ("Nexthop device is not up", "Network is down", "No such process")
+"""What ``ip route`` says of it, with and without the kernel's own words, and of a route that has just gone with it."""
 
 
 def up_lines(device: str) -> list[str]:
