@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import yaml
 
 from hbdlab.core.files import write_file, write_json
+from hbdlab.core.units import counted
 
 CheckResult = Mapping[str, Any]
 _MOST_STEPS = 20
@@ -29,8 +30,7 @@ def as_text(result: CheckResult) -> str:
     rings = len({stage["ring"] for stage in stages})
     summary = (
         f"{'PASSED' if result['passed'] else 'FAILED'}: {result['controller']}, level {result['level']}, "
-        f"seed {result['seed']}: {result['events']:,} event{'s' * (result['events'] != 1)} "
-        f"on {rings} ring{'s' * (rings != 1)} "
+        f"seed {result['seed']}: {counted(result['events'], 'event')} on {counted(rings, 'ring')} "
         f"in {result['duration_s']:.1f} s"
     )
     lines = [summary]

@@ -51,10 +51,6 @@ def sortable(value: float | None, unit: str = "") -> str:
     return ABSENT if value is None else tag("data", quantity(value, unit), value=str(value))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def time_unit(seconds: float) -> tuple[str, float]:
     """The name and the length of the unit in which so many seconds are given."""
     name = quantity(seconds, "s").rpartition(" ")[2]

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from math import inf
 
 from hbdlab.core.markup import Html, join, tag
+from hbdlab.core.units import counted
 from hbdlab.experiments.report import series
-from hbdlab.experiments.report.figures import counted, quantity, short
+from hbdlab.experiments.report.figures import quantity, short
 from hbdlab.experiments.report.incidents import FaultIncident
 from hbdlab.experiments.report.told import ToldRun
 from hbdlab.experiments.report.widgets import hint, jump

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from hbdlab.core.units import counted
 from hbdlab.emulator.events import Noted, RingsChanged, RolledBack, Started, Steps, Warned
-from hbdlab.experiments.report.figures import counted, quantity, short
+from hbdlab.experiments.report.figures import quantity, short
 from hbdlab.experiments.report.incidents import SAME_INSTANT_S, FaultIncident, switching_phase
 from hbdlab.experiments.report.marks import Marker, Marks
 from hbdlab.experiments.report.numbering import GroupNumbers

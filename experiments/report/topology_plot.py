@@ -6,9 +6,10 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 
 from hbdlab.core.plotting import PALETTE, new_figure, plain
+from hbdlab.core.units import counted
 from hbdlab.experiments.report.fabric import dcn_title
 from hbdlab.experiments.report.fabric_layout import FabricLayout, lay_out
-from hbdlab.experiments.report.figures import counted, quantity
+from hbdlab.experiments.report.figures import quantity
 from hbdlab.experiments.report.marks import Marks
 from hbdlab.experiments.report.saved import SavedRun
 from hbdlab.experiments.report.told import ToldRun

@@ -13,6 +13,7 @@ from hbdlab.controllers.placement import place, resolve_placement
 from hbdlab.controllers.placement.dp_layout import cross_tor_share, dp_layout, listed_layout
 from hbdlab.core.confidence import estimate
 from hbdlab.core.errors import InputError
+from hbdlab.core.units import counted
 from hbdlab.experiments.scenario.cluster import MAX_NODES
 from hbdlab.experiments.studies.architectures import check_sizes
 from hbdlab.experiments.studies.study import Column, Row, Study
@@ -96,7 +97,7 @@ def cross_tor(grid: Grid, placements: Sequence[str] = (), samples: int = 10, see
     fixed = _caption(rows[0], [key for key in _VARIABLES if key not in varied])
     return Study(
         "cross-tor",
-        f"Traffic across ToRs, {samples:,} sample{'s' * (samples > 1)}" + f" ({fixed})" * bool(fixed),
+        f"Traffic across ToRs, {counted(samples, 'sample')}" + f" ({fixed})" * bool(fixed),
         rows,
         (
             Column("placement", "placement"),

@@ -122,6 +122,10 @@ def format_duration(seconds: float) -> str:
     return f"{float(f'{seconds / unit_s:.3g}'):,g} {name}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def format_size(size: int, digits: int | None = None) -> str:
     for prefix in ("Ti", "Gi", "Mi", "Ki"):
         scaled = size / _scale(prefix)
