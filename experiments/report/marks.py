@@ -8,6 +8,7 @@ from hbdlab.emulator.events import Injected
 from hbdlab.experiments.report.fabric import FabricShape
 from hbdlab.topologies.cluster import Cluster
 from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.hbd.pooled import in_broken_blocks
 from hbdlab.topologies.health import Health
 from hbdlab.topologies.nodes import domain_name, fibre, node_name
 
@@ -61,12 +62,10 @@ class Marker:
 
     def _spoilt_by(self, out_of_service: frozenset[int]) -> frozenset[int]:
         """The good nodes of a broken ring, tile or cube are no spares: nothing can use them."""
-        nodes, size = self._fabric.nodes, self._fabric.size
         if self._fabric.kind not in ("rings", "tiles"):
             return frozenset(self._cluster.hbd.spoilt_by(out_of_service))
-        struck = [*out_of_service, *(end for end, _ in self._health.cut), nodes]  # the last is for those left over
-        firsts = {node - node % size for node in struck}
-        return frozenset(node for first in firsts for node in range(first, min(first + size, nodes)))
+        struck = [*out_of_service, *(end for end, _ in self._health.cut)]
+        return frozenset(in_broken_blocks(self._fabric.nodes, self._fabric.size, struck))
 
     def _node_marks(self, nodes: Iterable[int]) -> Marks:
         worst_first = {

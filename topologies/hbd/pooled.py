@@ -93,9 +93,7 @@ class CubePods(PooledHbd):
         return self.pod_nodes
 
     def spoilt_by(self, unusable: Set[int]) -> set[int]:
-        """A last cube that lacks nodes is never whole."""
-        firsts = {node - node % self.cube_nodes for node in (*unusable, self.nodes)}
-        return {node for first in firsts for node in range(first, min(first + self.cube_nodes, self.nodes))}
+        return in_broken_blocks(self.nodes, self.cube_nodes, unusable)
 
 
 @dataclass(frozen=True)
@@ -170,6 +168,12 @@ class FixedTiles(PooledHbd):
     @cached_property
     def _beside(self) -> list[list[int]]:
         return list(map(self.tiles_beside, range(self.tiles)))
+
+
+def in_broken_blocks(nodes: int, size: int, struck: Iterable[int]) -> set[int]:
+    """All the nodes of the cubes, rings or tiles that hold a ``struck`` one, and of a last one that lacks nodes."""
+    firsts = {node - node % size for node in (*struck, nodes)}
+    return {node for first in firsts for node in range(first, min(first + size, nodes))}
 
 
 def _runs(nodes: int, length: int) -> list[range]:
