@@ -59,15 +59,21 @@ def totals(run: SavedRun, kind: type[SomeEvent]) -> Iterator[SomeEvent]:
     return last_of_each(samples, _by_time)
 
 
+def _groups_over_time(run: SavedRun) -> Iterator[tuple[float, int]]:
+    """For each change, its time and how many groups it left. The first may come before 0."""
+    groups = 0
+    for change in run.events(RingsChanged):
+        groups += len(change.formed) - len(change.broken)
+        yield change.t, groups
+
+
 def group_counts(run: SavedRun) -> list[list[float]]:
     """[end, groups] for each interval from 0 on. Of the changes within one point of the chart, the last counts."""
     end_s = run.log.end_s
     began_s = {0: 0.0}
     counts = {0: 0}
-    groups = 0
-    for change in run.events(RingsChanged):
-        groups += len(change.formed) - len(change.broken)
-        t = max(0.0, change.t)
+    for changed_at, groups in _groups_over_time(run):
+        t = max(0.0, changed_at)
         point = ceil(t / (end_s or 1) * CHART_POINTS)
         began_s[point] = t
         counts[point] = groups
@@ -85,17 +91,13 @@ class GroupShortage(NamedTuple):
 
 def shortage(run: SavedRun) -> GroupShortage:
     wanted, end_s = run.result.groups_asked, run.log.end_s
-    changes = run.events(RingsChanged)
-    ends = [*(max(0.0, change.t) for change in changes[1:]), end_s]
     seconds_with: dict[int, float] = {}
     first_had: dict[int, float] = {}
-    groups = 0
-    for change, end in zip(changes, ends, strict=False):
-        groups += len(change.formed) - len(change.broken)
-        seconds = end - max(0.0, change.t)
+    for (began, groups), (end, _) in pairwise([*_groups_over_time(run), (end_s, 0)]):
+        seconds = max(0.0, end) - max(0.0, began)
         if groups < wanted and seconds > 0:
             seconds_with[groups] = seconds_with.get(groups, 0.0) + seconds
-            first_had.setdefault(groups, change.t)
+            first_had.setdefault(groups, began)
     lasting = [count for count, seconds in seconds_with.items() if seconds > end_s / CHART_POINTS]
     fewest = min(lasting or seconds_with, default=wanted)
     return GroupShortage(sum(seconds_with.values()), fewest, first_had.get(fewest, 0.0))
