@@ -7,6 +7,7 @@ from hbdlab.topologies.dcn.fattree import FatTree
 from hbdlab.topologies.dcn.rail import RailOptimized
 from hbdlab.topologies.hbd.base import Hbd
 from hbdlab.topologies.hbd.khop import KHopRing
+from hbdlab.topologies.nodes import domain_name, node_name
 
 
 class NoRingError(TypeError):
@@ -37,6 +38,16 @@ class Cluster:
         if not isinstance(self.dcn, FatTree):
             raise TypeError(f"this cluster's DCN is a {type(self.dcn).__name__}, not a Fat-Tree")
         return self.dcn
+
+
+def part_name(cluster: Cluster, name: str) -> str:
+    """The proper name of the node or switch that a user calls ``name``. Raises InputError if there is none."""
+    spelled = name.strip().lower()
+    if spelled.startswith(("tor", "agg", "core")):
+        return cluster.dcn.switch(spelled)
+    if spelled.startswith("hbd"):
+        return domain_name(cluster.hbd.domain(spelled))
+    return node_name(cluster.hbd.node(spelled))
 
 
 @dataclass(frozen=True)

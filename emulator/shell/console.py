@@ -24,6 +24,7 @@ from hbdlab.emulator.shell.hosts import interrupt, run_on
 from hbdlab.emulator.shell.interactive import LiveLab
 from hbdlab.emulator.shell.piping import output_into, split_pipe
 from hbdlab.emulator.shell.session import LabSession
+from hbdlab.topologies.cluster import part_name
 
 _HOST_NAME = re.compile(r"n\d+g\d+(-hbd)?", re.IGNORECASE)
 _COMMENT = re.compile(r"(^|\s)#.*")
@@ -150,17 +151,13 @@ class Console(CLI):
         return " ".join(words) + command[route.end() :]
 
     def _hint(self, word: str, rest: str) -> str:
-        cluster = self.session.spec.cluster
         if word == "c0" and self.session.has_circuits:
             return "the controller is not a node here; see help controller, or run a program beside it with sh"
-        for pattern, look_up in (
-            (r"n\d+", cluster.hbd.node),
-            (r"hbd\d+", cluster.hbd.domain),
-            (r"(tor|agg|core)\d+", cluster.dcn.switch),
-            (r"[a-z]\d+(\D+\d*)?", self.lab.host),
-        ):
-            if re.fullmatch(pattern, word):
-                look_up(word)
+        # These raise an error that lists the names that there are.
+        if re.fullmatch(r"(n|hbd|tor|agg|core)\d+", word):
+            part_name(self.session.spec.cluster, word)
+        if re.fullmatch(r"[a-z]\d+(\D+\d*)?", word):
+            self.lab.host(word)
         if word in ("ping", "tcpdump", "ip", "tc", "ss", "ifconfig", "route", "arp"):
             return f"{word} runs on a host; put one first: n0g0 {word} {rest}".rstrip()
         if word.startswith("ovs-"):

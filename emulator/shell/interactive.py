@@ -14,13 +14,14 @@ from hbdlab.emulator.shell.collective import all_reduce
 from hbdlab.emulator.shell.iperf import iperf
 from hbdlab.emulator.shell.packet_path import Hop, trace_packet
 from hbdlab.emulator.shell.session import LabSession
+from hbdlab.topologies.cluster import part_name
 from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.dcn.base import tor_name
 from hbdlab.topologies.faults import Fault
 from hbdlab.topologies.hbd.khop import Bundle, KHopRing
 from hbdlab.topologies.hbd.tracing import trace_rings
 from hbdlab.topologies.health import Health
-from hbdlab.topologies.nodes import Gpu, domain_name, fibre, gpu_name, node_name
+from hbdlab.topologies.nodes import Gpu, fibre, gpu_name, node_name
 
 Recovery = dict[str, Any] | None
 """An entry of a result's ``recoveries``; None if the fault broke no group."""
@@ -153,14 +154,7 @@ class LiveLab:
         return self._interfaces.between(one, other)
 
     def _known(self, name: str) -> str:
-        if _GPU_NAME.fullmatch(name):
-            return self.host(name)
-        spelled = name.strip().lower()
-        if spelled.startswith(("tor", "agg", "core")):
-            return self._cluster.dcn.switch(spelled)
-        if spelled.startswith("hbd"):
-            return domain_name(self._hbd.domain(spelled))
-        return node_name(self._hbd.node(spelled))
+        return self.host(name) if _GPU_NAME.fullmatch(name) else part_name(self._cluster, name)
 
     def _set_links(self, links: Collection[LabLink], *, up: bool) -> Recovery:
         self._session.call(self._session.set_links(links, up=up))
