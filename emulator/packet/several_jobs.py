@@ -21,7 +21,8 @@ from hbdlab.emulator.packet.monitor import Monitor, ProgressWatch
 from hbdlab.emulator.packet.network.tp_ports import tp_crosses_the_dcn
 from hbdlab.emulator.packet.program.runner import ProgramRunner
 from hbdlab.emulator.packet.sandbox.namespaces import WIND_UP
-from hbdlab.emulator.packet.training import get_ready, inject_on_time
+from hbdlab.emulator.packet.timetable import inject_on_time
+from hbdlab.emulator.packet.training import get_ready
 from hbdlab.emulator.scheduling.job_queue import JobQueue
 from hbdlab.emulator.scheduling.shared_groups import SharedGroups
 from hbdlab.emulator.scheduling.tenant import Tenant

@@ -16,6 +16,7 @@ from hbdlab.emulator.packet.program.runner import ProgramRunner
 from hbdlab.emulator.packet.rehearsal import rehearse
 from hbdlab.emulator.packet.sandbox.namespaces import WIND_UP
 from hbdlab.emulator.packet.stage_trials import trial
+from hbdlab.emulator.packet.timetable import inject_on_time
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.emulator.workloads.graph import Role, Workload
 from hbdlab.emulator.workloads.staged import StagedWorkload
@@ -111,9 +112,3 @@ async def _exchange_one_element(lab: Lab[LabHbd], engine: PacketCollectives, ste
         raise ExperimentError(
             f"the ranks could not exchange one element in {_WARM_UP_S} s; run hbdlab doctor"
         ) from None
-
-
-async def inject_on_time(lab: Lab[LabHbd]) -> None:
-    for fault in lab.spec.faults:
-        await lab.scheduler.sleep_until((lab.scheduler.started_at or 0.0) + fault.at_s)
-        await lab.injector.inject(fault)
