@@ -13,7 +13,6 @@ that replays it (``findings``, ``verdict``). Start with ``examination``, which d
 sandboxed process, and ``grading`` does so for a folder of ``submissions``.
 """
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -22,6 +21,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hbdlab.core.errors import InputError
+from hbdlab.core.processors import usual_jobs
 from hbdlab.experiments.check.options import Options
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def check(
     submissions = list_entries(Path(app or ""), None if out is None else Path(out)) if many else []
     with nullcontext() if out is None else output_folder(Path(out), "check", overwrite=overwrite) as folder:
         if many:
-            return grade(submissions, task, folder, jobs or os.cpu_count() or 1, progress)
+            return grade(submissions, task, folder, jobs or usual_jobs(), progress)
         try:
             result = examine_apart(task, progress, partial(save, folder=folder) if folder else None)
         except CheckInterrupted as interruption:

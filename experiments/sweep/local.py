@@ -18,10 +18,6 @@ from hbdlab.core.errors import ExperimentError
 from hbdlab.experiments.sweep.task import SweepTask, TaskOutcome, failure
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def on_this_machine(tasks: Mapping[str, SweepTask], jobs: int) -> Generator[tuple[str, TaskOutcome], None, None]:
     """Each task's key and outcome as it ends. Closing the generator stops the runs under way."""
     workers = [_LocalWorker() for _ in range(max(1, min(jobs, len(tasks))))]

@@ -10,13 +10,14 @@ from hbdlab import __version__
 from hbdlab.core.errors import InputError, MachineError, suggest
 from hbdlab.core.files import PLOT_FORMATS, write_csv, write_json, writing
 from hbdlab.core.interrupts import uninterrupted
+from hbdlab.core.processors import usual_jobs
 from hbdlab.core.waits import WorkUnderWay, working
 from hbdlab.experiments.scenario.slowdown import LeastSlowdown
 from hbdlab.experiments.sweep import table
 from hbdlab.experiments.sweep.cluster import on_a_cluster
 from hbdlab.experiments.sweep.finished import FinishedRuns
 from hbdlab.experiments.sweep.grid import SweepPoint
-from hbdlab.experiments.sweep.local import cores, on_this_machine
+from hbdlab.experiments.sweep.local import on_this_machine
 from hbdlab.experiments.sweep.task import SweepTask, failure, fingerprint, make_task
 
 if TYPE_CHECKING:
@@ -79,7 +80,8 @@ class SweepPlan:
             self._resumed = len(self._finished.runs)
             self._tell(activity, progress)
             flow = self._still_to_run("flow")
-            flow_outcomes = on_a_cluster(client, flow) if client and flow else on_this_machine(flow, jobs or cores())
+            jobs = jobs or usual_jobs()
+            flow_outcomes = on_a_cluster(client, flow) if client and flow else on_this_machine(flow, jobs)
             packet_outcomes = on_this_machine(self._still_to_run("packet"), 1)
             drawn = {own[0] for own in self._keys if own} if len(self.points) <= MOST_CURVES else set()
             for outcomes in (flow_outcomes, packet_outcomes):
