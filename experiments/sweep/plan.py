@@ -1,6 +1,5 @@
 """A sweep that has been checked and not yet run: its points, their runs, and the files made from them."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from hbdlab import __version__
 from hbdlab.core.errors import InputError, MachineError, suggest
 from hbdlab.core.files import PLOT_FORMATS, write_csv, write_json, writing
-from hbdlab.core.interrupts import uninterrupted
 from hbdlab.core.processors import usual_jobs
 from hbdlab.core.waits import WorkUnderWay, working
+from hbdlab.experiments.saving import SaveSchedule
 from hbdlab.experiments.scenario.slowdown import LeastSlowdown
 from hbdlab.experiments.sweep import table
 from hbdlab.experiments.sweep.cluster import on_a_cluster
@@ -29,9 +28,6 @@ MOST_CURVES = 12
 """A sweep of more points than this draws none."""
 _PLOTS = [f"{stem}.{suffix}" for stem in ("sweep", "work", "jobs") for suffix in PLOT_FORMATS]
 _REFUSALS = {InputError.exit_status: InputError, MachineError.exit_status: MachineError}
-_SAVE_EVERY_S = 2.0
-_MOST_SAVING_SHARE = 0.02
-"""Of the sweep's time. The rows of thousands of runs are slow to work out."""
 
 
 class SweepPlan:
@@ -47,7 +43,7 @@ class SweepPlan:
         self._finished = FinishedRuns(None, (), overwrite=False)
         self._resumed = 0
         self._failed = 0
-        self._next_save_at = time.monotonic() + _SAVE_EVERY_S
+        self._saves = SaveSchedule()
 
     def _add_tasks(self, point: SweepPoint, options: Mapping[str, Any]) -> list[str]:
         if isinstance(point.scenario, InputError):
@@ -92,8 +88,8 @@ class SweepPlan:
                     if "error" in outcome:
                         self._failed += 1
                     self._tell(activity, progress)
-                    if out and outcome.get("status") not in _REFUSALS and time.monotonic() >= self._next_save_at:
-                        self._write_rows(out)  # so that even kill -9 leaves a table
+                    if out and outcome.get("status") not in _REFUSALS and self._saves.due:
+                        self._write_rows(out)
 
     def _tell(self, activity: WorkUnderWay, progress: SweepProgress | None) -> None:
         activity.done = len(self._finished.runs)
@@ -146,14 +142,11 @@ class SweepPlan:
             self._draw(folder, document, figures, formats)
 
     def _write_rows(self, folder: Path) -> dict[str, Any]:
-        began = time.monotonic()
-        with uninterrupted():
+        with self._saves.saving():
             document = self.document()
             write_csv(folder / "sweep.csv", document["rows"])
             write_json(folder / "sweep.json", document)
             _remove(folder, _PLOTS)  # they show earlier rows
-        ended = time.monotonic()
-        self._next_save_at = ended + max(_SAVE_EVERY_S, (ended - began) / _MOST_SAVING_SHARE)
         return document
 
     def _draw(self, folder: Path, document: dict[str, Any], figures: Sequence[str], formats: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ from scipy import stats
 
 from hbdlab.core.errors import InputError
 from hbdlab.experiments.run.runner import run
-from hbdlab.experiments.sweep import plan, sweep
+from hbdlab.experiments.sweep import sweep
 from hbdlab.experiments.sweep.table import shown_rows
 
 
@@ -138,7 +138,7 @@ def test_a_sweep_of_failures_is_drawn_and_keeps_its_rows_when_interrupted(
 
 
 def test_the_rows_on_disk_are_those_so_far_and_never_those_that_were_overwritten(scenario, tmp_path, monkeypatch):
-    monkeypatch.setattr(plan, "_SAVE_EVERY_S", 0)
+    monkeypatch.setattr("hbdlab.experiments.saving._EVERY_S", 0)
     (tmp_path / "sweep.csv").write_text("runs\nold")
     on_disk = []
 
