@@ -1,6 +1,7 @@
 """The bundled scenarios. Each is a YAML file whose first line is a comment that says what it shows.
 
-A file that an example needs lies beside it, named like ``rolling-nics.policies.yaml``.
+A file that an example needs lies beside it, named like ``rolling-nics.policies.yaml``. A module's name can hold
+no dot, so a Python program is named like ``pytorch_train.py``.
 """
 
 from pathlib import Path
@@ -20,7 +21,7 @@ def examples() -> dict[str, str]:
 
 
 def example_files(name: str) -> list[Path]:
-    return sorted(_FOLDER.glob(f"{name}.*"))
+    return sorted(_FOLDER.glob(f"{name}[._]*"))
 
 
 def find_scenario(source: str | Path) -> Path:

@@ -6,7 +6,7 @@ job:
   tp: 8
   groups: 1  # with 2, the gradients cross the DCN, and twice as many ranks take twice as long to start
   patience: forever  # the same weights need the same number of ranks
-  command: python3 pytorch.train.py --steps 200
+  command: python3 pytorch_train.py --steps 200
   progress: 'step (\d+)'
 faults:
   - {at: 20s, fail: n1}  # from the launch: the ranks need some seconds to import PyTorch

@@ -1,6 +1,6 @@
 """Trains a small tensor-parallel network with gloo. It runs unchanged under torchrun:
 
-    torchrun --nproc-per-node 8 pytorch.train.py --tp 8 --checkpoints DIR
+    torchrun --nproc-per-node 8 pytorch_train.py --tp 8 --checkpoints DIR
 
 The hidden layer is split over the ranks of a TP group, which all-reduce their outputs. Each group takes its own batch,
 and the ranks that hold the same shard all-reduce their gradients. A batch depends only on its step, and a checkpoint
