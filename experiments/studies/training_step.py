@@ -117,7 +117,3 @@ class StepFormula:
 
     def _exchange_s(self, exchange: Exchange) -> float:
         return self._hardware.exchange_s(exchange, self.plan)
-
-
-def training_step(model: Transformer, plan: TrainingPlan, hardware: Hardware) -> StepEstimate:
-    return StepFormula(model, plan, hardware).estimate()

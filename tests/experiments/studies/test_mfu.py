@@ -15,7 +15,7 @@ from hbdlab.experiments.studies.pipeline_formula import BlockSeconds, Pipeline
 from hbdlab.experiments.studies.plan_scenario import plan_scenario
 from hbdlab.experiments.studies.plan_search import PlanLimits, best_step
 from hbdlab.experiments.studies.study import write_tables
-from hbdlab.experiments.studies.training_step import Hardware, StepFormula, training_step
+from hbdlab.experiments.studies.training_step import Hardware, StepFormula
 
 SMALL = "layers: 8\nhidden: 1024\nffn: 4096\nheads: 16\nsequence: 1024\nglobal_batch: 64\n"
 
@@ -23,6 +23,10 @@ SMALL = "layers: 8\nhidden: 1024\nffn: 4096\nheads: 16\nsequence: 1024\nglobal_b
 def test_the_models_have_their_published_sizes():
     assert LLAMA.parameters == pytest.approx(405.85e9, rel=1e-3)
     assert 1.1e12 < GPT_MOE.parameters < 1.2e12
+
+
+def training_step(model, plan, hardware):
+    return StepFormula(model, plan, hardware).estimate()
 
 
 def with_gpu(**figures):
