@@ -6,7 +6,8 @@ from itertools import count
 
 from hbdlab.emulator.job.ports import KIND_PORTS
 from hbdlab.emulator.packet.ranks.lanes import RingLanes
-from hbdlab.emulator.packet.ranks.pool import Ranks, RingRun
+from hbdlab.emulator.packet.ranks.pool import Ranks
+from hbdlab.emulator.packet.ranks.ring_run import RingRun
 from hbdlab.emulator.workloads.graph import Collective
 
 RETRY_S = 0.05

@@ -12,13 +12,14 @@ from hbdlab.emulator.packet.hbd import LabHbd
 from hbdlab.emulator.packet.injector import LabInjector
 from hbdlab.emulator.packet.journal import Journal
 from hbdlab.emulator.packet.leftovers import Leftovers
+from hbdlab.emulator.packet.machine.room import worker_count
 from hbdlab.emulator.packet.network.capture import Capture
 from hbdlab.emulator.packet.network.counters import Counters
 from hbdlab.emulator.packet.network.links import LabNetwork
 from hbdlab.emulator.packet.network.topo import ClusterTopo
 from hbdlab.emulator.packet.network.tp_ports import tp_crosses_the_dcn
 from hbdlab.emulator.packet.options import LabOptions
-from hbdlab.emulator.packet.ranks.pool import Ranks, start_fork_server
+from hbdlab.emulator.packet.ranks.pool import Ranks
 from hbdlab.emulator.packet.sandbox.syscalls import name_process, set_policy
 from hbdlab.emulator.packet.scheduler import LabScheduler
 from hbdlab.emulator.scheduling.shared_groups import SharedGroups
@@ -47,7 +48,7 @@ class Lab(Generic[_Hbd]):
         self.groups = SharedGroups(spec) if spec.jobs else JobGroups(spec.job, spec.cluster, self.emit)
 
         # These fork, so they come before building the network, which uses threads.
-        self.ranks = Ranks(start_fork_server(), self.scheduler.fail)
+        self.ranks = Ranks(spec.cluster.hbd.gpus(), worker_count(spec), self.scheduler.fail)
         self.hbd = hbd(spec, options, self.groups, self.scheduler, self.journal)
         self._capture = Capture(options.captures, options.logs.parent, self.journal.warn) if options.captures else None
         self.extensions = [each.create(spec, "packet") for each in spec.extensions]
@@ -93,7 +94,7 @@ class Lab(Generic[_Hbd]):
             await self._capture.start()
         self.hbd.start()
         self.scheduler.start_service(self._send_events())
-        await self.ranks.start(self.spec.cluster.hbd.gpus())
+        await self.ranks.start_all()
         for extension in self.extensions:
             await extension.start(self)
             closing.callback(extension.finish)

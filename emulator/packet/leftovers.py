@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable
 from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.network.links import LabNetwork
 from hbdlab.emulator.packet.network.topo import End
-from hbdlab.emulator.packet.ranks.pool import RingRun
+from hbdlab.emulator.packet.ranks.ring_run import RingRun
 from hbdlab.topologies.nodes import gpu_name
 
 Port = tuple[str, str]

@@ -87,22 +87,19 @@ async def measure_sizes(sizes: Sequence[int], lab: Lab[LabHbd]) -> AsyncIterator
 
 
 async def _warm_up(lab: Lab[LabHbd], engine: PacketCollectives, roles: Sequence[Role]) -> None:
-    """Make the connections and page the buffers in, untimed, as nccl-tests does. It sends one element."""
+    """Make the connections, untimed, as nccl-tests does. It sends one element."""
     workload = lab.spec.job.workload
     if isinstance(workload, StagedWorkload):
         await _warm_up_the_parties(lab, engine)
         return
-    lab.ranks.room_bytes = max((each.size_bytes for role in roles for each in workload.collectives(role)), default=0)
     await _exchange_one_element(lab, engine, workload.alone(*roles, size_bytes=4))
 
 
 async def _warm_up_the_parties(lab: Lab[LabHbd], engine: PacketCollectives) -> None:
     workload = lab.spec.job.workload
     if isinstance(workload, StagedWorkload) and workload.exchanges and lab.groups.seating:
-        lab.ranks.room_bytes = max(exchange.size_bytes for exchange in workload.exchanges)
         step = trial(workload, lambda exchange: exchange._replace(size_bytes=4, startup_s=0.0))
         await _exchange_one_element(lab, engine, step)
-        lab.ranks.room_bytes = 0
 
 
 async def _exchange_one_element(lab: Lab[LabHbd], engine: PacketCollectives, step: Workload | StagedWorkload) -> None:

@@ -9,10 +9,10 @@ from hbdlab.core.errors import ExperimentError, InputError
 from hbdlab.emulator.packet.communicator import Communicator, CommunicatorRun
 from hbdlab.emulator.packet.hbd import LabHbd
 from hbdlab.emulator.packet.lab import Lab
-from hbdlab.emulator.packet.machine.load import memory_available
+from hbdlab.emulator.packet.machine.room import memory_available
 from hbdlab.emulator.packet.network.tp_ports import tp_crosses_the_dcn
 from hbdlab.emulator.packet.ranks.lanes import dp_lanes
-from hbdlab.emulator.packet.ranks.pool import RingRun
+from hbdlab.emulator.packet.ranks.ring_run import RingRun
 from hbdlab.emulator.workloads.collectives import bus_factor
 from hbdlab.emulator.workloads.graph import Collective
 from hbdlab.topologies.nodes import Group, gpu_name, link_name, node_name
@@ -40,8 +40,8 @@ async def all_reduce(lab: Lab[LabHbd], collective: Collective, down: list[str], 
         raise ExperimentError("there is no DP ring: that takes two groups, and job.dp of 2 or more")
     if size == 0 or size % 4:
         raise InputError(f"{size} bytes is not a whole number of float32 elements; use {size // 4 * 4 + 4}")
-    if size > (most := memory_available() // 2 // sum(map(len, rings))):
-        raise InputError(f"the ranks' buffers would not fit in memory; use at most {most >> 20}MiB")
+    if size > (most := memory_available() // 2 // len(rings)):  # a ring's ranks hold a chunk each
+        raise InputError(f"the data under way would not fit in memory; use at most {most >> 20}MiB")
     down = down + [link_name(link) for link, share in lab.injector.health.lossy.items() if share == 1]
     communicator = Communicator(rings)
     try:

@@ -56,7 +56,7 @@ def test_an_existing_result_is_replaced_only_on_request(cli, tmp_path):
     [
         ("--set job.tp=10", "job.tp: 10 is not a multiple of gpus_per_node (4); use 8 or 12"),
         ("--set slowdown=1", "times this machine's processors; use "),
-        ("--set cluster.nodes=600", "limit of 512"),
+        ("--set cluster.nodes=1100", "limit of 1,024"),
         ("--set job.checkpoint_time=1s", "job.checkpoint_time: the job takes no checkpoints"),
         ("--set timing.detection=5ms", "timing.detection: the packet engine measures"),
         ("--pcap n0-n4", "--pcap n0-n4: no fibre joins them"),

@@ -1,4 +1,4 @@
-"""What this machine can carry, estimated in a few milliseconds. The run itself is judged by its own clocks."""
+"""What the processors can carry, estimated in a few milliseconds. The run itself is judged by its own clocks."""
 
 import os
 import socket
@@ -22,7 +22,6 @@ _PER_PACKET = 6.0
 _PER_STAGE = 12.0
 _PER_COLLECTIVE = 50.0
 _PER_OVS_FRAME, _PER_OVS_FRAME_AND_NODE = 6.0, 0.4
-_RANK_BYTES = 5 << 20
 
 
 @cache
@@ -50,10 +49,10 @@ def cores() -> float:
 
 def processor_share(spec: RunSpec, datapath: str) -> float:
     """The share of the machine's processors that the busiest collective would need, to keep its links full."""
-    return _of_all_ranks(spec, lambda alone: _ranks_cost(alone, datapath)) * frame_s()
+    return of_all_ranks(spec, lambda alone: _ranks_cost(alone, datapath)) * frame_s()
 
 
-def _of_all_ranks(spec: RunSpec, of_one: Callable[[RunSpec], float]) -> float:
+def of_all_ranks(spec: RunSpec, of_one: Callable[[RunSpec], float]) -> float:
     """Any of several jobs may run side by side, so the cluster is filled with the ranks that cost most."""
     hbd, total = spec.cluster.hbd, 0.0
     free = hbd.nodes * hbd.gpus_per_node
@@ -116,47 +115,3 @@ def _cost(sent: float, per_frame: float, hops: int) -> float:
     # No slowdown helps a message of a few frames, which passes in one burst.
     fixed = _PER_COLLECTIVE + hops * _PER_STAGE if sent > 10 * MTU else 0.0
     return sent / MTU * per_frame + fixed
-
-
-def tp_connections(spec: RunSpec) -> int:
-    """In the whole lab."""
-    return round(_of_all_ranks(spec, _ranks_connections))
-
-
-def _ranks_connections(spec: RunSpec) -> int:
-    return max((tp_load(spec, collective).connections for collective in spec.job.workload.collectives("tp")), default=0)
-
-
-def _buffer_bytes(spec: RunSpec, collective: Collective) -> float:
-    if collective.kind != "all-to-all":
-        return collective.size_bytes
-    relayed = tp_load(spec, collective).ports == 2
-    return collective.size_bytes * (1 + spec.job.demand.tp / 4 if relayed else 2)
-
-
-def _model_buffer_bytes(workload: StagedWorkload) -> float:
-    """A rank's buffers go from one exchange to the next, so each may grow to the largest."""
-    kinds = {exchange.role for exchange in workload.exchanges}
-    at_once = bool(kinds - {"dp", "pp"}) + ("dp" in kinds) + 4 * ("pp" in kinds)  # a send and a receive each way
-    sizes = [each.size_bytes * (2 if each.kind == "all-to-all" else 1) for each in workload.exchanges]
-    return at_once * max(sizes, default=0)
-
-
-def memory_needed(spec: RunSpec) -> int:
-    hbd = spec.cluster.hbd
-    return round(hbd.nodes * hbd.gpus_per_node * _RANK_BYTES + _of_all_ranks(spec, _ranks_buffer_bytes))
-
-
-def _ranks_buffer_bytes(spec: RunSpec) -> float:
-    if isinstance(spec.job.workload, StagedWorkload):
-        return max(_model_buffer_bytes(spec.job.workload), spec.job.state_bytes)
-    collectives = spec.job.workload.collectives(None if spec.job.demand.dp > 1 else "tp")
-    return max([*(_buffer_bytes(spec, each) for each in collectives), spec.job.state_bytes])
-
-
-def memory_available() -> int:
-    lines = dict(line.split(":") for line in Path("/proc/meminfo").read_text().splitlines())
-    available = int(lines["MemAvailable"].split()[0]) << 10
-    with suppress(OSError, ValueError):
-        available = min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return available

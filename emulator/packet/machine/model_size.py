@@ -2,7 +2,7 @@
 
 from hbdlab.core.errors import InputError
 from hbdlab.core.units import format_duration, format_size
-from hbdlab.emulator.packet.machine import load
+from hbdlab.emulator.packet.machine import room
 from hbdlab.emulator.packet.network.tp_ports import exchange_load
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.emulator.workloads.staged import Part, StagedWorkload, Track, Work
@@ -41,7 +41,7 @@ def estimated_step_s(spec: RunSpec, training: Training) -> float:
 
 
 def check_model_size(spec: RunSpec, name: str, step_s: float, slowdown: float) -> None:
-    needed, available = load.memory_needed(spec), load.memory_available()
+    needed, available = room.memory_needed(spec), room.memory_available()
     if step_s <= LONGEST_STEP_S and needed <= available:
         return
     cause = f"at slowdown {slowdown:,.0f} a step would take about "

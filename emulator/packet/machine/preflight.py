@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import get_args
 
 from hbdlab.core.errors import InputError, MachineError, suggest
-from hbdlab.emulator.packet.machine import load
+from hbdlab.emulator.packet.machine import load, room
 from hbdlab.emulator.packet.options import LabOptions
 from hbdlab.emulator.scheduling.fixed_rings import demand_on
 from hbdlab.emulator.spec import Datapath, RunSpec
@@ -16,7 +16,7 @@ from hbdlab.topologies.hbd.base import Hbd
 from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.hbd.pooled import FixedRings, NoHbd, SwitchedDomains
 
-MAX_NODES = 512
+MAX_NODES = 1024
 MAX_TORS = 256
 MAX_NODES_PER_TOR = 256
 MAX_UPLINKS = 8
@@ -55,7 +55,7 @@ def check_size(spec: RunSpec) -> None:
         ("cluster.nodes_per_tor", "ToRs", dcn.tors, MAX_TORS),
         ("cluster.nodes_per_tor", "nodes under a ToR", len(dcn.nodes_under(0)), MAX_NODES_PER_TOR),
         ("cluster.uplinks", "uplinks", sum(lower == tor_name(0) for lower, _ in dcn.links()), MAX_UPLINKS),
-        ("job.tp", "TP connections", load.tp_connections(spec), MAX_CONNECTIONS),
+        ("job.tp", "TP connections", room.tp_connections(spec), MAX_CONNECTIONS),
     ):
         if count > most:
             raise InputError(
@@ -83,16 +83,13 @@ def _check_jobs(spec: RunSpec) -> None:
 
 
 def check_room(spec: RunSpec) -> None:
-    import resource
-
     hbd, dcn = spec.cluster.hbd, spec.cluster.dcn
-    # For each GPU the lab holds its rank's socket, its probe's and its counters.
-    files = 3 * hbd.nodes * hbd.gpus_per_node + len(dcn.switches) + len(hbd.domains) + 64
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if most != resource.RLIM_INFINITY and files > most:
+    # For each GPU the lab holds its probe's socket and its counters.
+    files = 2 * hbd.nodes * hbd.gpus_per_node + len(dcn.switches) + len(hbd.domains) + room.worker_count(spec) + 64
+    if files > (most := room.open_files_allowed()):
         cure = "raise it (ulimit -Hn), or use fewer nodes or --engine flow"
         raise MachineError(f"this lab needs {files:,} open files and the hard limit is {most:,}; {cure}")
-    if (needed := load.memory_needed(spec)) > (available := load.memory_available()):
+    if (needed := room.memory_needed(spec)) > (available := room.memory_available()):
         raise MachineError(
             f"this lab needs about {needed / 2**30:,.1f} GiB and {available / 2**30:,.1f} GiB are free; "
             "use fewer nodes, a smaller job.tp_bytes, or --engine flow"

@@ -58,7 +58,7 @@ def exchange_load(spec: RunSpec, grid: Grid, exchange: Exchange) -> PortLoad:
     """Before anybody is seated. So where a domain has room for several TP groups, it is taken to stay inside one."""
     if exchange.role == "tp":
         return tp_load(spec, as_collective(exchange))
-    hbd, ranks = spec.cluster.hbd, _party_ranks(grid, exchange)
+    hbd, ranks = spec.cluster.hbd, party_ranks(grid, exchange)
     in_a_domain = hbd.domains and len(hbd.domains[0]) * hbd.gpus_per_node >= 2 * grid.tp
     rate_bps = spec.hbd_bps if in_a_domain else spec.dcn_bps
     connections = ranks - 1 if exchange.kind == "all-to-all" else 1
@@ -66,6 +66,6 @@ def exchange_load(spec: RunSpec, grid: Grid, exchange: Exchange) -> PortLoad:
     return PortLoad(1, connections * exchange.hop_bytes(ranks), rate_bps, in_a_row, LINKS_THROUGH_A_SWITCH, connections)
 
 
-def _party_ranks(grid: Grid, exchange: Exchange) -> int:
+def party_ranks(grid: Grid, exchange: Exchange) -> int:
     replicas = grid.dp * grid.cp // (grid.ep if exchange.experts else 1)
-    return {"pp": 2, "cp": grid.cp, "ep": grid.ep, "dp": replicas}[exchange.role]
+    return {"tp": grid.tp, "pp": 2, "cp": grid.cp, "ep": grid.ep, "dp": replicas}[exchange.role]

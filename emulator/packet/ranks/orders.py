@@ -1,8 +1,12 @@
 """What the lab and a rank tell each other."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from hbdlab.emulator.workloads.collectives import CollectiveKind
+from hbdlab.topologies.nodes import Gpu
+
+Fate = Literal["start", "kill", "freeze", "thaw"]
+"""What becomes of a rank itself. The answer to ``start`` is ``ready``."""
 
 
 class Lane(NamedTuple):
@@ -31,8 +35,6 @@ class Order(NamedTuple):
     size_bytes: int
     ranks: int
     lanes: tuple[Lane, ...]
-    room_bytes: int = 0
-    """Memory to have at hand afterwards."""
 
 
 class Abort(NamedTuple):
@@ -42,10 +44,11 @@ class Abort(NamedTuple):
 
 
 class RankReport(NamedTuple):
-    serial: int
-    port: int
+    gpu: Gpu
     state: str
-    """``connected``, ``done``, ``stopped``, or why the collective broke."""
+    """``ready``, ``connected``, ``done``, ``stopped``, or why the collective broke."""
+    serial: int = 0
+    port: int = 0
     began: float = 0.0
     ended: float = 0.0
     wrong: int = 0

@@ -1,111 +1,61 @@
-"""The ranks, seen from the lab: a process for each GPU, and the collectives under way on them."""
+"""The ranks, seen from the lab: the workers that serve them, and the collectives under way on them."""
 
 import asyncio
-import gc
-import os
-import signal
-import socket
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
-from typing import Any
 
 from hbdlab.core.errors import ExperimentError
 from hbdlab.emulator.packet.ranks.lanes import RingLanes
-from hbdlab.emulator.packet.ranks.orders import Abort, Order, RankReport
-from hbdlab.emulator.packet.ranks.rank import Rank
-from hbdlab.emulator.packet.sandbox.children import Channel, fork, socket_pair, spawn
-from hbdlab.emulator.packet.sandbox.namespaces import network_descriptor
-from hbdlab.emulator.packet.sandbox.syscalls import enter_network, set_policy
+from hbdlab.emulator.packet.ranks.orders import Abort, Fate, Order, RankReport
+from hbdlab.emulator.packet.ranks.outbox import Outbox
+from hbdlab.emulator.packet.ranks.ring_run import RingRun
+from hbdlab.emulator.packet.ranks.worker import serve_ranks
+from hbdlab.emulator.packet.sandbox.children import Channel, spawn
 from hbdlab.emulator.workloads.graph import Collective
-from hbdlab.topologies.nodes import Gpu, gpu_name
+from hbdlab.topologies.nodes import Gpu
 
 
-def start_fork_server() -> socket.socket:
-    """The warm process that ranks are forked from, so that they start at once and share its memory."""
-    return spawn("hbd-forkserver", _fork_ranks)
+class _WorkerProcess:
+    def __init__(self, name: str) -> None:
+        self._name, self._end = name, spawn(name, serve_ranks)
+        self._orders = Outbox(self._end)
 
+    def listen(self, receive: Callable[[list[RankReport]], None], fail: Callable[[Exception], None]) -> None:
+        cure = "check that the machine has memory to spare"
+        lost = ExperimentError(f"the ranks' process {self._name} ended, and no fault of the scenario did it; {cure}")
+        self._loop = asyncio.get_running_loop()
+        Channel(self._end, receive, partial(fail, lost))
 
-def _fork_ranks(control: socket.socket) -> None:
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    gc.freeze()  # or each rank's collector would touch, and so copy, every shared page
-    while True:
-        request, descriptors, *_ = socket.recv_fds(control, 64, 1)
-        if not request:
-            return
-        name = request.decode()
-        fork(f"rank-{name}", partial(_rank, name), socket.socket(fileno=descriptors[0]))
+    def tell(self, gpu: Gpu, order: Order | Abort | Fate) -> None:
+        """All that it is told in one turn of the loop goes together."""
+        if not self._orders.unsent:
+            self._loop.call_soon(self._flush)
+        self._orders.put((gpu, order))
 
-
-def _rank(name: str, control: socket.socket) -> None:
-    with network_descriptor(name) as network:
-        enter_network(network)
-    # Ranks yield to the control plane, as GPUs take no time from a real one.
-    set_policy(os.SCHED_IDLE)
-    Rank(control).serve()
-
-
-@dataclass(eq=False)
-class RingRun:
-    """One collective on one ring. Its time runs from the first rank's start to the last rank's end."""
-
-    serial: int
-    port: int
-    waiting: set[Gpu]
-    changed: Callable[[], object]
-    lanes: RingLanes
-    reports: list[RankReport] = field(default_factory=list)
-    connected: list[float] = field(default_factory=list)
-    failure: str = ""
-
-    @property
-    def members(self) -> Collection[Gpu]:
-        return self.lanes.keys()
-
-    @property
-    def done(self) -> bool:
-        return not self.waiting
-
-    @property
-    def seconds(self) -> float:
-        return max(report.ended for report in self.reports) - min(report.began for report in self.reports)
-
-    @property
-    def wrong(self) -> int:
-        return sum(report.wrong for report in self.reports)
-
-    @property
-    def running_since(self) -> float | None:
-        """When the last rank had made its new connections."""
-        return max(self.connected) if len(self.connected) == len(self.members) else None
-
-    def take(self, gpu: Gpu, report: RankReport) -> None:
-        if report.state == "connected":
-            self.connected.append(report.began)
-        elif report.state == "done":
-            self.reports.append(report)
-            self.waiting.remove(gpu)
-        else:
-            self.failure = f"{gpu_name(*gpu)}: {report.state}"
-        if self.failure or self.done or (report.state == "connected" and self.running_since):
-            self.changed()
+    def _flush(self) -> None:
+        if self._end.fileno() >= 0:
+            self._loop.remove_writer(self._end)
+            with suppress(ConnectionError):  # the reader reports it
+                if not self._orders.flush():
+                    self._loop.add_writer(self._end, self._flush)
 
 
 class Ranks:
-    def __init__(self, fork_server: socket.socket, fail: Callable[[Exception], None]) -> None:
-        self._fork_server, self._fail = fork_server, fail
-        self._channels: dict[Gpu, Channel] = {}
-        self._pids: dict[Gpu, asyncio.Future[int]] = {}
-        self._killed: dict[Gpu, int] = {}
+    def __init__(self, gpus: Sequence[Gpu], workers: int, fail: Callable[[Exception], None]) -> None:
+        """It forks, so make it before any thread starts."""
+        self._fail = fail
+        self._workers = [_WorkerProcess(f"hbd-ranks-{number}") for number in range(workers)]
+        # In turn, so that every ring's work is spread over all of them.
+        self._worker_of = {gpu: self._workers[index % workers] for index, gpu in enumerate(gpus)}
+        self._living: set[Gpu] = set()
+        self._starting: dict[Gpu, asyncio.Future[None]] = {}
         self._frozen: set[Gpu] = set()
         self._runs: dict[Gpu, dict[int, RingRun]] = defaultdict(dict)
         """Each GPU's latest, by port."""
         self._serials = count(1)
-        self.room_bytes = 0
-        """The memory that a rank pages in after its first collective."""
         self.after_aborts: Callable[[Collection[RingRun], Collection[RingRun]], None] = lambda aborted, under_way: None
         """Called when the aborted runs' ranks have all stopped. No run starts between an abort and this."""
         self._aborted: list[RingRun] = []
@@ -113,38 +63,32 @@ class Ranks:
         """The aborts that each rank has yet to answer."""
         self._unsent: dict[RingRun, list[tuple[Gpu, Order]]] = {}
 
+    async def start_all(self) -> None:
+        for worker in self._workers:
+            worker.listen(self._receive, self._fail)
+        await self.start(self._worker_of)
+
     async def start(self, gpus: Iterable[Gpu]) -> None:
         """Returns when each of these GPUs has a rank that is ready."""
         for gpu in gpus:
-            # A killed rank holds its ports until it is next scheduled, which on a busy machine is late.
-            while gpu in self._killed and os.path.exists(f"/proc/{self._killed[gpu]}"):
-                await asyncio.sleep(0.002)
-            self._killed.pop(gpu, None)
-            ours, theirs = socket_pair()
-            self._pids[gpu] = asyncio.get_running_loop().create_future()
-            self._channels[gpu] = Channel(ours, partial(self._receive, gpu), partial(self._lost, gpu))
-            with theirs, suppress(ConnectionError):  # then the channel is lost, and says so
-                socket.send_fds(self._fork_server, [gpu_name(*gpu).encode()], [theirs.fileno()])
-            await asyncio.sleep(0)
-        await asyncio.gather(*self._pids.values())
+            self._starting[gpu] = asyncio.get_running_loop().create_future()
+            self._worker_of[gpu].tell(gpu, "start")
+        await asyncio.gather(*self._starting.values())
 
     def kill(self, gpus: Iterable[Gpu]) -> None:
         for gpu in gpus:
-            self._channels.pop(gpu).close()
+            self._tell(gpu, "kill")
+            self._living.remove(gpu)
             self._runs.pop(gpu, None)
-            self._killed[gpu] = self._pids.pop(gpu).result()
-            with suppress(ProcessLookupError):
-                os.kill(self._killed[gpu], signal.SIGKILL)
             del self._stopping[gpu]
             self._frozen.discard(gpu)
         self._send_orders()
 
     def freeze(self, gpus: Iterable[Gpu]) -> None:
         """Stop these GPUs' ranks where they stand, and let all others go on. Their sockets stay open."""
-        frozen = self._pids.keys() & set(gpus)
+        frozen = self._living.intersection(gpus)
         for gpu in frozen ^ self._frozen:
-            with suppress(ProcessLookupError):
-                os.kill(self._pids[gpu].result(), signal.SIGSTOP if gpu in frozen else signal.SIGCONT)
+            self._tell(gpu, "freeze" if gpu in frozen else "thaw")
         self._frozen = frozen
         self._send_orders()
 
@@ -157,7 +101,7 @@ class Ranks:
         orders = self._unsent[run] = []
         for gpu, lanes in ring.items():
             self._runs[gpu][port] = run
-            orders.append((gpu, Order(run.serial, port, epoch, kind, size, len(ring), lanes, self.room_bytes)))
+            orders.append((gpu, Order(run.serial, port, epoch, kind, size, len(ring), lanes)))
         self._send_orders()
         return run
 
@@ -170,11 +114,11 @@ class Ranks:
         for gpu in at_it:
             del self._runs[gpu][run.port]
             self._stopping[gpu] += 1
-            self._channels[gpu].send(Abort(run.port))
+            self._tell(gpu, Abort(run.port))
 
     def _send_orders(self) -> None:
         """Unless some ranks have yet to stop. A frozen one answers only if it wakes."""
-        if not self._frozen.issuperset(self._stopping):
+        if not self._stopping.keys() <= self._frozen:
             return
         if self._aborted:
             started = {run for runs in self._runs.values() for run in runs.values()} - self._unsent.keys()
@@ -183,23 +127,26 @@ class Ranks:
         unsent, self._unsent = self._unsent, {}
         for orders in unsent.values():
             for gpu, order in orders:
-                if gpu in self._channels:  # or it was killed meanwhile
-                    self._channels[gpu].send(order)
+                self._tell(gpu, order)
 
-    def _receive(self, gpu: Gpu, message: Any) -> None:
-        if isinstance(message, int):
-            self._pids[gpu].set_result(message)
-            return
-        report = RankReport(*message)
-        run = self._runs[gpu].get(report.port)
-        if report.state == "stopped":
-            self._stopping[gpu] -= 1
-            if not self._stopping[gpu]:
-                del self._stopping[gpu]
-            self._send_orders()
-        elif run and run.serial == report.serial:
-            run.take(gpu, report)
+    def _tell(self, gpu: Gpu, order: Order | Abort | Fate) -> None:
+        if gpu in self._living:  # or it was killed meanwhile
+            self._worker_of[gpu].tell(gpu, order)
 
-    def _lost(self, gpu: Gpu) -> None:
-        cure = "check that the machine has memory to spare"
-        self._fail(ExperimentError(f"the rank of {gpu_name(*gpu)} ended, and no fault of the scenario did it; {cure}"))
+    def _receive(self, reports: list[RankReport]) -> None:
+        for report in reports:
+            if report.state == "ready":
+                self._living.add(report.gpu)
+                self._starting.pop(report.gpu).set_result(None)
+            elif report.gpu not in self._living:  # it spoke before it heard of its death
+                continue
+            elif report.state == "stopped":
+                self._stopped(report.gpu)
+            elif (run := self._runs[report.gpu].get(report.port)) and run.serial == report.serial:
+                run.take(report)
+
+    def _stopped(self, gpu: Gpu) -> None:
+        self._stopping[gpu] -= 1
+        if not self._stopping[gpu]:
+            del self._stopping[gpu]
+        self._send_orders()

@@ -1,29 +1,17 @@
-"""One GPU's process. It runs the collectives that it is told to, one on each TCP port at a time."""
+"""One GPU's rank. It runs the collectives that it is told to, one on each TCP port at a time."""
 
-import os
-import pickle
-import select
-import socket
 import time
-from itertools import accumulate
+from collections.abc import Callable
+from functools import partial
+from select import EPOLLIN, EPOLLOUT
 
-import numpy as np
-
-from hbdlab.emulator.packet.network.devices import HBD_DEVICES
 from hbdlab.emulator.packet.ranks.connections import Connections
 from hbdlab.emulator.packet.ranks.orders import Abort, Order, RankReport
-from hbdlab.emulator.packet.ranks.transfer import (
-    Elements,
-    Schedule,
-    Transfer,
-    direct_schedule,
-    one_way_schedule,
-    schedule,
-)
-from hbdlab.emulator.packet.ranks.waits import Waiting, Waits
+from hbdlab.emulator.packet.ranks.schedules import Schedule, direct_schedule, one_way_schedule, ring_schedule
+from hbdlab.emulator.packet.ranks.transfer import Transfer
+from hbdlab.emulator.packet.ranks.waits import Poller, Waiter, Waiting
 from hbdlab.topologies.dcn.routes import TP_PORT
-
-_LARGEST_ORDER = 1 << 16
+from hbdlab.topologies.nodes import Gpu, gpu_name
 
 
 def _schedule(order: Order, index: int) -> Schedule:
@@ -33,116 +21,98 @@ def _schedule(order: Order, index: int) -> Schedule:
         return one_way_schedule(elements, lane.place, order.serial)
     if lane.shift:
         return direct_schedule(elements, lane.place, order.ranks, lane.shift, order.serial)
-    return schedule(order.kind, elements, lane.place, order.ranks, index, len(order.lanes), order.serial)
+    return ring_schedule(order.kind, elements, lane.place, order.ranks, index, len(order.lanes), order.serial)
 
 
 class Rank:
-    def __init__(self, control: socket.socket) -> None:
-        self._control = control
-        self._waits = Waits(control)
-        self._connections = {TP_PORT: Connections(TP_PORT, self._waits)}
-        self._running: dict[int, Waiting] = {}
-        self._free_memory: list[Elements] = []
-        """Collectives that follow one another use the same buffer."""
-
-    def serve(self) -> None:
-        """Until the lab closes its end."""
+    def __init__(self, gpu: Gpu, poller: Poller, report: Callable[[RankReport], None]) -> None:
+        self._gpu, self._poller, self._report = gpu, poller, report
+        self._connections = {TP_PORT: Connections(gpu_name(*gpu), TP_PORT)}
+        self._latest: dict[int, Waiter] = {}
+        """The collective of each port, which may have ended."""
+        self._unread: list[Order | Abort] | None = None
+        """What a frozen rank has been told. None unless it is frozen."""
         # A refusal would leave by the first port whichever the call came in on, be lost, and cost a second.
-        for _, device in socket.if_nameindex():
-            if device in HBD_DEVICES:
-                self._connections[TP_PORT].listener(device)
-        self._control.send(pickle.dumps(os.getpid()))
-        # This loop runs for every piece of data, with cold caches, so each further call in it costs throughput.
-        waits, control, running = self._waits, self._control.fileno(), self._running
-        while True:
-            # An order or an end may close sockets, and the rest of the poll's answer is then stale.
-            for descriptor, _ in waits.poll_with_alarms() if waits.alarms else waits.poll():
-                if descriptor == control:
-                    if not self._obey(self._control.recv(_LARGEST_ORDER)):
-                        return
-                    break
-                if port := waits.port_of.get(descriptor):
-                    try:
-                        running[port].send(descriptor)
-                    except StopIteration:
-                        del running[port]
-                        break
+        self._connections[TP_PORT].listen_on_the_hbd()
+        report(RankReport(gpu, "ready"))
 
-    def _obey(self, message: bytes) -> bool:
-        if not message:
-            return False
-        order: Order | Abort = pickle.loads(message)
+    def obey(self, order: Order | Abort) -> None:
+        if self._unread is not None:
+            self._unread.append(order)
+            return
         if order.port not in self._connections:
-            self._connections[order.port] = Connections(order.port, self._waits)
-        if order.port in self._running:
-            self._running.pop(order.port).close()
-            self._hang_up(order.port)
+            self._connections[order.port] = Connections(gpu_name(*self._gpu), order.port)
+        if (earlier := self._latest.pop(order.port, None)) and not earlier.ended:
+            earlier.cancel()
+            self._connections[order.port].close()
         if isinstance(order, Abort):
-            self._hang_up(order.port)  # a rank that has done its part may still have data in its sockets
-            self._control.send(pickle.dumps(tuple(RankReport(0, order.port, "stopped"))))
+            self._connections[order.port].close()  # a rank that has done its part may still have data in its sockets
+            self._report(RankReport(self._gpu, "stopped"))
         else:
-            self._running[order.port] = running = self._run(order)
-            if next(running, "ended"):
-                del self._running[order.port]
-        return True
+            self._latest[order.port] = Waiter(self._poller, partial(self._run, order))
 
-    def _hang_up(self, port: int) -> None:
-        self._waits.forget(port)
-        self._connections[port].close()
+    def freeze(self) -> None:
+        """As a stopped process: its sockets stay open, and the kernel goes on filling and emptying them."""
+        self._unread = []
+        for waiter in self._latest.values():
+            waiter.pause()
 
-    def _report(self, order: Order, state: str, began: float = 0.0, ended: float = 0.0, wrong: int = 0) -> None:
-        self._control.send(pickle.dumps(tuple(RankReport(order.serial, order.port, state, began, ended, wrong))))
+    def thaw(self) -> None:
+        unread, self._unread = self._unread or [], None
+        for waiter in self._latest.values():
+            waiter.resume()
+        for order in unread:
+            self.obey(order)
 
-    def _run(self, order: Order) -> Waiting:
+    def die(self) -> None:
+        """As a killed process: its connections are reset, and nothing listens any more."""
+        for waiter in self._latest.values():
+            if self._unread is not None:
+                waiter.resume()
+            waiter.cancel()
+        for connections in self._connections.values():
+            connections.close()
+            connections.stop_listening()
+
+    def _run(self, order: Order, waiter: Waiter) -> Waiting:
         connections = self._connections[order.port]
-        plans = [_schedule(order, index) for index in range(len(order.lanes))]
-        ends = list(accumulate(plan.elements for plan in plans))
-        memory = self._take_memory(ends[-1])
+        report = partial(RankReport, self._gpu, serial=order.serial, port=order.port)
         try:
             fresh = connections.epoch != order.epoch
             if fresh:
-                yield from connections.connect(order)
-            buffers = [memory[end - plan.elements : end] for plan, end in zip(plans, ends, strict=True)]
-            transfers = list(map(Transfer, plans, buffers, connections.outgoing, connections.incoming))
+                yield from connections.connect(order, waiter)
+            schedules = [_schedule(order, index) for index in range(len(order.lanes))]
+            transfers = list(map(Transfer, schedules, connections.outgoing, connections.incoming))
             began = time.monotonic()
             if fresh:
-                self._report(order, "connected", began)
-            yield from self._exchange(order.port, transfers)
-            ended = time.monotonic()
-            if memory.nbytes < order.room_bytes:
-                memory = np.ones(order.room_bytes // 4, np.float32)  # written, so that it is paged in
-            self._report(order, "done", began, ended, sum(transfer.wrong for transfer in transfers))
+                self._report(report("connected", began=began))
+            yield from _exchange(transfers, waiter)
+            wrong = sum(transfer.wrong for transfer in transfers)
+            self._report(report("done", began=began, ended=time.monotonic(), wrong=wrong))
         except OSError as error:
-            self._hang_up(order.port)
-            self._report(order, error.strerror or str(error))
-        finally:
-            self._free_memory.append(memory)
+            waiter.forget()
+            connections.close()
+            self._report(report(error.strerror or str(error)))
 
-    def _take_memory(self, elements: int) -> Elements:
-        if self._free_memory and len(memory := self._free_memory.pop()) >= elements:
-            return memory
-        return np.empty(elements, np.float32)
 
-    def _exchange(self, port: int, transfers: list[Transfer]) -> Waiting:
-        waits, port_of = self._waits, self._waits.port_of
-        owners = {end.fileno(): transfer for transfer in transfers for end in (transfer.incoming, transfer.outgoing)}
-        unfinished = set(transfers)
-
-        def advance(transfer: Transfer) -> None:
-            full, receiving = transfer.send(), transfer.receiving
-            if full != (transfer.outgoing.fileno() in port_of):
-                waits.watch(port, transfer.outgoing, select.POLLOUT, full)
-            if not receiving:
-                waits.watch(port, transfer.incoming, select.POLLIN, wanted=False)
-                if not full:
-                    unfinished.discard(transfer)
-
-        for transfer in transfers:
-            waits.watch(port, transfer.incoming, select.POLLIN, wanted=True)
-            advance(transfer)
-        while unfinished:
-            descriptor = yield
-            transfer = owners[descriptor]
-            if descriptor == transfer.incoming.fileno():
-                transfer.receive()
-            advance(transfer)
+def _exchange(transfers: list[Transfer], waiter: Waiter) -> Waiting:
+    by_incoming = {transfer.incoming.fileno(): transfer for transfer in transfers}
+    by_outgoing = {transfer.outgoing.fileno(): transfer for transfer in transfers}
+    for transfer in transfers:
+        transfer.send()
+        if transfer.unsent:
+            waiter.watch(transfer.outgoing.fileno(), EPOLLOUT)
+        if transfer.arriving:
+            waiter.watch(transfer.incoming.fileno(), EPOLLIN)
+    while waiter.watched:
+        descriptor = yield
+        if receiving := by_incoming.get(descriptor):
+            receiving.receive()
+            if receiving.unsent and receiving.outgoing.fileno() not in waiter.watched:
+                waiter.watch(receiving.outgoing.fileno(), EPOLLOUT)
+            if not receiving.arriving:
+                waiter.unwatch(descriptor)
+        else:
+            by_outgoing[descriptor].send()
+            if not by_outgoing[descriptor].unsent:
+                waiter.unwatch(descriptor)

@@ -1,4 +1,4 @@
-"""How a rank's collectives share its one thread.
+"""How the collectives of many ranks share a worker's one thread.
 
 Each is a generator, which yields when it must wait, and is sent the descriptor that woke it.
 """
@@ -6,51 +6,87 @@ Each is a generator, which yields when it must wait, and is sent the descriptor 
 import select
 import socket
 import time
-from collections.abc import Generator
-from itertools import count
+from collections.abc import Callable, Generator
 
 Waiting = Generator[None, int, None]
+_ALARM = -1
+"""Stands in for a descriptor when a sleep ends."""
 
 
-class Waits:
-    """What each collective is waiting for. It is known by its TCP port."""
+class Poller:
+    def __init__(self) -> None:
+        self.epoll = select.epoll()
+        self.waiters: dict[int, Waiter] = {}
+        """By descriptor."""
+        self.alarms: dict[Waiter, float] = {}
 
-    def __init__(self, control: socket.socket) -> None:
-        self._poller = select.poll()
-        self._poller.register(control, select.POLLIN)
-        self.poll = self._poller.poll
-        self.port_of: dict[int, int] = {}
-        self.alarms: dict[int, float] = {}
-        """When each sleep ends. A sleep is known by a negative number, which stands in for a descriptor."""
-        self._sleeps = count(-1, -1)
+    def turn(self) -> list[int]:
+        """Wait, and let each collective that can go on do so. Returns the other descriptors that are ready."""
+        timeout_s = max(0.0, min(self.alarms.values()) - time.monotonic()) if self.alarms else None
+        waiters, others = self.waiters, []
+        # One collective may close a descriptor and another open the same number, so the owners are looked up first.
+        for waiter, descriptor in [(waiters.get(ready), ready) for ready, _ in self.epoll.poll(timeout_s)]:
+            if waiter is None:
+                others.append(descriptor)
+            elif descriptor in waiter.watched:
+                waiter.wake(descriptor)
+        for waiter in [waiter for waiter, ends in self.alarms.items() if ends <= time.monotonic()]:
+            del self.alarms[waiter]
+            waiter.wake(_ALARM)
+        return others
 
-    def poll_with_alarms(self) -> list[tuple[int, int]]:
-        """The descriptors that are ready, and the sleeps that have ended."""
-        ready = self.poll(max(0.0, min(self.alarms.values()) - time.monotonic()) * 1e3)
-        return ready + [(sleep, 0) for sleep, ends in self.alarms.items() if ends <= time.monotonic()]
 
-    def watch(self, port: int, end: socket.socket, events: int, wanted: bool) -> None:
-        descriptor = end.fileno()
-        if wanted and descriptor not in self.port_of:
-            self._poller.register(descriptor, events)
-            self.port_of[descriptor] = port
-        elif not wanted and descriptor in self.port_of:
-            self._poller.unregister(descriptor)
-            del self.port_of[descriptor]
+class Waiter:
+    """One collective of one rank, and what it waits for."""
 
-    def forget(self, port: int) -> None:
-        for descriptor in [descriptor for descriptor, owner in self.port_of.items() if owner == port]:
-            del self.port_of[descriptor]
-            if self.alarms.pop(descriptor, None) is None:
-                self._poller.unregister(descriptor)
+    def __init__(self, poller: Poller, work: Callable[["Waiter"], Waiting]) -> None:
+        self._poller = poller
+        self.watched: dict[int, int] = {}
+        """The events, by descriptor."""
+        self._work = work(self)
+        self.ended = next(self._work, "ended") == "ended"
 
-    def until_ready(self, port: int, end: socket.socket, events: int) -> Waiting:
-        self.watch(port, end, events, wanted=True)
+    def wake(self, descriptor: int) -> None:
+        try:
+            self._work.send(descriptor)
+        except StopIteration:
+            self.ended = True
+
+    def cancel(self) -> None:
+        self.forget()
+        self._work.close()
+
+    def pause(self) -> None:
+        """Nothing wakes it until ``resume``."""
+        self._poller.alarms.pop(self, None)
+        for descriptor in self.watched:
+            self._poller.epoll.unregister(descriptor)
+
+    def resume(self) -> None:
+        for descriptor, events in self.watched.items():
+            self._poller.epoll.register(descriptor, events)
+        if not self.watched and not self.ended:  # it was asleep
+            self._poller.alarms[self] = time.monotonic()
+
+    def watch(self, descriptor: int, events: int) -> None:
+        self._poller.epoll.register(descriptor, events)
+        self._poller.waiters[descriptor] = self
+        self.watched[descriptor] = events
+
+    def unwatch(self, descriptor: int) -> None:
+        self._poller.epoll.unregister(descriptor)
+        del self._poller.waiters[descriptor], self.watched[descriptor]
+
+    def forget(self) -> None:
+        self._poller.alarms.pop(self, None)
+        for descriptor in list(self.watched):
+            self.unwatch(descriptor)
+
+    def until_ready(self, end: socket.socket, events: int) -> Waiting:
+        self.watch(end.fileno(), events)
         yield
-        self.forget(port)
+        self.forget()
 
-    def sleep(self, port: int, seconds: float) -> Waiting:
-        sleep = next(self._sleeps)
-        self.port_of[sleep], self.alarms[sleep] = port, time.monotonic() + seconds
+    def sleep(self, seconds: float) -> Waiting:
+        self._poller.alarms[self] = time.monotonic() + seconds
         yield
-        self.forget(port)

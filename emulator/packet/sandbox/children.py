@@ -12,7 +12,7 @@ from typing import Any
 
 from hbdlab.emulator.packet.sandbox.syscalls import name_process
 
-_LARGEST_MESSAGE = 1 << 16
+LARGEST_MESSAGE = 1 << 16
 
 
 def socket_pair() -> tuple[socket.socket, socket.socket]:
@@ -62,7 +62,7 @@ class Channel:
     def drain(self) -> None:
         while self._end.fileno() >= 0:
             try:
-                data = self._end.recv(_LARGEST_MESSAGE, socket.MSG_DONTWAIT)
+                data = self._end.recv(LARGEST_MESSAGE, socket.MSG_DONTWAIT)
             except BlockingIOError:
                 return
             except ConnectionError:

@@ -1,7 +1,6 @@
 """Silent faults and heartbeats on real packets. Nothing here depends on how fast the machine is."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -82,10 +81,6 @@ def test_in_the_shell_a_detector_drains_a_hung_node_and_undrains_it_after_its_re
 
 
 def lose_and_hang(lab):
-    def stopped_ranks():
-        states = [path.read_text().split()[1:3] for path in Path("/proc").glob("[0-9]*/stat")]
-        return sorted(name for name, state in states if state == "T")
-
     lab.inject(lose=["n0", "n1"], share="20%")
     lab.net["n0g0"].cmd("ping -q -c 600 -i 0.002 -W 0.2 n1g0-hbd")
     ports = "".join(lab.net[node].dpctl("dump-ports") for node in ("n0", "n1"))
@@ -95,19 +90,17 @@ def lose_and_hang(lab):
     lab.inject(hang="n1")
     with pytest.raises(hbdlab.ExperimentError, match="wait for ever for the hung n1"):
         lab.allreduce()
-    frozen = stopped_ranks()
     lab.repair("n1")
-    return drops, ports, mended, frozen, [row["wrong"] for row in lab.allreduce("4KiB")]
+    return drops, ports, mended, [row["wrong"] for row in lab.allreduce("4KiB")]
 
 
-def test_a_lossy_fibre_drops_its_share_and_the_ports_count_it_and_hung_ranks_are_really_stopped(scenario):
-    drops, ports, mended, frozen, wrong = hbdlab.with_lab(scenario(), lose_and_hang)
+def test_a_lossy_fibre_drops_its_share_and_the_ports_count_it_and_hung_ranks_work_again_after_a_repair(scenario):
+    drops, ports, mended, wrong = hbdlab.with_lab(scenario(), lose_and_hang)
     packets, dropped = drops["n0-n1"]["packets"], drops["n0-n1"]["dropped"]
     assert packets > 1000  # 600 requests, and an answer to 480 of them
     assert dropped / packets == pytest.approx(0.2, abs=0.06)  # five standard deviations
     assert sum(map(int, re.findall(r"rx .* drop=(\d+)", ports))) == dropped
     assert " 0% packet loss" in mended
-    assert frozen == [f"(rank-n1g{gpu})" for gpu in range(4)]
     assert wrong == [0, 0]
 
 

@@ -8,7 +8,7 @@ import pytest
 import hbdlab
 from hbdlab import InputError, load_scenario
 from hbdlab.core.units import parse_time
-from hbdlab.emulator.packet.machine import load
+from hbdlab.emulator.packet.machine import load, room
 from hbdlab.emulator.packet.machine.pace import choose_slowdown
 from hbdlab.emulator.spec import ControllerSpec
 from hbdlab.emulator.workloads.training.workload import Training
@@ -25,7 +25,7 @@ TINY = {"cluster": {"nodes": 4}, "job": {"model": "tiny", "tp": 4, "pp": 2}}
 def host(monkeypatch):
     monkeypatch.setattr(load, "frame_s", lambda: 2e-6)
     monkeypatch.setattr(load, "cores", lambda: 2)
-    monkeypatch.setattr(load, "memory_available", lambda: 1 << 40)
+    monkeypatch.setattr(room, "memory_available", lambda: 1 << 40)
 
 
 def prepare(document, *settings, largest=0):
@@ -50,13 +50,13 @@ def test_the_largest_model_is_refused_with_its_time_and_memory_and_its_graph_is_
     monkeypatch.setattr(Training, "workload", lambda self, *given: made.append(self) or usual(self, *given))
     job = {"model": "llama-3.1-405b", "tp": 8, "pp": 16, "dp": 128, "global_batch": 16384}
     message = refusal({"cluster": {"nodes": 4096}, "job": job})
-    assert re.search(r"a step would take about [\d,]+ days.* 10 steps .* need \d+TiB where 1TiB are free", message)
+    assert re.search(r"a step would take about [\d,]+ days.* 10 steps .* need [\d.]+.iB where 1TiB are free", message)
     assert max(each.plan.micro_batches(each.model) for each in made) == 16  # of 128
 
 
 def test_memory_alone_refuses_a_model_too(monkeypatch):
-    monkeypatch.setattr(load, "memory_available", lambda: 64 << 20)
-    assert "where 64MiB are free" in refusal(TINY)
+    monkeypatch.setattr(room, "memory_available", lambda: 8 << 20)
+    assert "where 8MiB are free" in refusal(TINY)
     assert "the limit" not in refusal(TINY)
 
 

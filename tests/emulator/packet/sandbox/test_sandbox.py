@@ -48,7 +48,7 @@ def test_a_sandbox_has_no_route_out_and_sees_no_other_process():
     assert run_sandboxed(look) == ([], 2)
 
 
-@pytest.mark.parametrize("processes", [1, 4, 20, None])
+@pytest.mark.parametrize("processes", [1, 4, 6, None])
 def test_kill_9_of_the_launcher_leaves_nothing(scenario, launch, processes):
     before, lab = host_network(), launch(scenario(job={"steps": 1000}))
     if processes is None:
@@ -65,7 +65,7 @@ def test_kill_9_of_the_launcher_leaves_nothing(scenario, launch, processes):
     [
         ("controller", "the controller was killed"),
         ("hbd-agent", "agent ended"),
-        ("rank-n0g1", "the rank of n0g1 ended"),
+        ("hbd-ranks-0", "the ranks' process hbd-ranks-0 ended"),
         ("hbd-init", "the lab's process ended"),
     ],
 )

@@ -1,0 +1,78 @@
+"""The memory, connections and open files that a lab takes, and how many workers serve its ranks."""
+
+import math
+from contextlib import suppress
+from pathlib import Path
+
+from hbdlab.emulator.packet.machine.load import cores, of_all_ranks
+from hbdlab.emulator.packet.network.tp_ports import exchange_load, party_ranks, tp_load
+from hbdlab.emulator.spec import RunSpec
+from hbdlab.emulator.workloads.graph import Collective
+from hbdlab.emulator.workloads.staged import StagedWorkload
+
+_GPU_BYTES = 1 << 20
+"""Its namespace, its interfaces and its share of the switches."""
+_SOCKETS_BESIDE_THE_WIDEST = 32
+"""A rank's listeners, and its connections for TP, DP and a model's other kinds."""
+MOST_OPEN_FILES = 1 << 16
+"""A lab's processes raise their soft limit this far, if the hard limit allows."""
+
+
+def tp_connections(spec: RunSpec) -> int:
+    """In the whole lab."""
+    return round(of_all_ranks(spec, _ranks_connections))
+
+
+def _ranks_connections(spec: RunSpec) -> int:
+    return max((tp_load(spec, collective).connections for collective in spec.job.workload.collectives("tp")), default=0)
+
+
+def _ranks_sockets(spec: RunSpec) -> int:
+    """At the most."""
+    widest, workload = _ranks_connections(spec), spec.job.workload
+    if isinstance(workload, StagedWorkload):
+        widest = max([widest, *(exchange_load(spec, workload.grid, each).connections for each in workload.exchanges)])
+    return 2 * widest + _SOCKETS_BESIDE_THE_WIDEST
+
+
+def open_files_allowed() -> int:
+    import resource
+
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return MOST_OPEN_FILES if most == resource.RLIM_INFINITY else min(most, MOST_OPEN_FILES)
+
+
+def worker_count(spec: RunSpec) -> int:
+    """One for each processor, or more if their sockets would be too many for so few processes."""
+    gpus = spec.cluster.hbd.nodes * spec.cluster.hbd.gpus_per_node
+    ranks_a_worker = max(1, open_files_allowed() // max(map(_ranks_sockets, spec.each_job().values())))
+    return min(gpus, math.ceil(max(cores(), gpus / ranks_a_worker)))
+
+
+def memory_needed(spec: RunSpec) -> int:
+    hbd = spec.cluster.hbd
+    return round(hbd.nodes * hbd.gpus_per_node * _GPU_BYTES + of_all_ranks(spec, _ranks_bytes_under_way))
+
+
+def _ranks_bytes_under_way(spec: RunSpec) -> float:
+    """Data that is only sent and checked is never held. What is passed on may wait: in a ring, one chunk a rank."""
+    workload, demand = spec.job.workload, spec.job.demand
+    if isinstance(workload, StagedWorkload):  # DP may run beside one of the others
+        passed_on = [each for each in workload.exchanges if each.kind not in ("send", "all-to-all")]
+        chunks = [each.size_bytes / party_ranks(workload.grid, each) for each in passed_on]
+        return 2 * max(chunks, default=0)
+    dp_chunks = [each.size_bytes / demand.dp for each in workload.collectives("dp") if demand.dp > 1]
+    return max([0.0, *dp_chunks, *(_tp_bytes_under_way(spec, each) for each in workload.collectives("tp"))])
+
+
+def _tp_bytes_under_way(spec: RunSpec, collective: Collective) -> float:
+    """An all-to-all that is relayed has all its blocks under way at once."""
+    return collective.size_bytes / (1 if collective.kind == "all-to-all" else spec.job.demand.tp)
+
+
+def memory_available() -> int:
+    lines = dict(line.split(":") for line in Path("/proc/meminfo").read_text().splitlines())
+    available = int(lines["MemAvailable"].split()[0]) << 10
+    with suppress(OSError, ValueError):
+        available = min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return available

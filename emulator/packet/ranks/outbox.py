@@ -1,0 +1,30 @@
+"""Messages between the lab and a worker. Neither waits for the other to read, or both could wait for ever."""
+
+import pickle
+import socket
+
+from hbdlab.emulator.packet.sandbox.children import LARGEST_MESSAGE
+
+_MOST_AT_ONCE = 256
+
+
+class Outbox:
+    """The reader gets lists of what was put here, in order."""
+
+    def __init__(self, end: socket.socket) -> None:
+        self._end = end
+        self.unsent: list[object] = []
+        self.put = self.unsent.append
+
+    def flush(self) -> bool:
+        """Send what the socket takes, and say whether that was all."""
+        while self.unsent:
+            count = _MOST_AT_ONCE
+            while len(message := pickle.dumps(self.unsent[:count])) > LARGEST_MESSAGE and count > 1:
+                count //= 2
+            try:
+                self._end.send(message, socket.MSG_DONTWAIT)
+            except BlockingIOError:
+                return False
+            del self.unsent[:count]
+        return True
