@@ -20,7 +20,7 @@ def event_of(line: str) -> Event | None:
     """
     try:
         fields = _DECODER.decode(line)
-        check = _checks().get(fields["event"])
+        check = event_checks().get(fields["event"])
     except (KeyError, TypeError, RecursionError) as error:
         raise ValueError("not an event") from error
     if check is None:
@@ -32,7 +32,7 @@ def event_of(line: str) -> Event | None:
 
 
 @cache
-def _checks() -> dict[str, Callable[[object], Event]]:
+def event_checks() -> dict[str, Callable[[object], Event]]:
     """By an event's name, what checks its fields and builds it."""
     from pydantic import TypeAdapter  # slow to import, and the processes that only emit events do without it
 

@@ -3,7 +3,7 @@
 import errno
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from hbdlab.commands.terminal import terminal
@@ -42,11 +42,16 @@ def _run_the_command() -> None:
 
     try:
         with terminal.watched(), _paths_checked():
-            application(COMMANDS)(prog_name="hbdlab")
+            application(_commands_needed(sys.argv[1:]))(prog_name="hbdlab")
     except HbdlabError as error:
         with suppress(KeyboardInterrupt, HbdlabError):  # it cannot be shown, and the status still tells
             console(stderr=True).print(f"error: {error}", style="red")
         sys.exit(error.exit_status)
+
+
+def _commands_needed(arguments: Sequence[str]) -> Sequence[str]:
+    """Each takes time to import and to build. Help, completion and a mistyped name need them all."""
+    return arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS
 
 
 @contextmanager

@@ -18,7 +18,7 @@ collect_garbage_rarely()
 WITHOUT_PLOTS = """
 import sys, types
 from hbdlab.cli import main
-sys.modules["hbdlab.experiments.report.plots"] = types.SimpleNamespace(plot_run=lambda *_: None)
+sys.modules["hbdlab.experiments.report.plots"] = types.SimpleNamespace(pictures=lambda _: {}, warm_up=lambda: None)
 main()
 """
 

@@ -14,20 +14,23 @@ A model's run also has one step, stage by stage. ``step_bars.py`` lays it out fo
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from hbdlab.core.errors import InputError
 from hbdlab.core.files import write_file, write_json
 from hbdlab.core.folders import FolderInUseError, sole_use_of
+from hbdlab.core.forks import side_by_side
 from hbdlab.core.waits import working
 from hbdlab.experiments.report.page import render
-from hbdlab.experiments.report.perfetto import PERFETTO_NAME, write_perfetto
+from hbdlab.experiments.report.perfetto import PERFETTO_NAME, perfetto_text
 from hbdlab.experiments.report.saved import SavedRun, read_run, run_folder
 from hbdlab.experiments.report.told import ToldRun, tell
 from hbdlab.experiments.result.stored import RESULT_NAME
 
-__all__ = ["export_step", "write_page", "write_report"]
+__all__ = ["drawn_files", "write_page", "write_report"]
 
 
 def write_report(folder: Path, other: Path | None = None, *, out: Path | None = None) -> Path:
@@ -38,22 +41,30 @@ def write_report(folder: Path, other: Path | None = None, *, out: Path | None = 
     name = "report.html" if other is None else f"compare-{runs[1].saved.folder.name}.html"
     path = out or first.folder / name
     with working("writing the report"):
-        write_page(runs, path)
         if out or other:
-            return path
-        export_step(first)
-        last_plot = "step.png" if first.log.traced_step else "throughput.png"
-        if not (first.folder / last_plot).exists():  # the run was stopped before its plots
-            from hbdlab.experiments.report.plots import plot_run  # Matplotlib is slow to import
-
-            plot_run(runs[0], first.folder)
+            write_page(runs, path)
+        else:
+            last_plot = "step.png" if first.log.traced_step else "throughput.png"
+            stopped_early = not (first.folder / last_plot).exists()
+            for name, content in drawn_files(runs[0], with_plots=stopped_early).items():
+                write_file(first.folder / name, content)
     return path
 
 
-def export_step(run: SavedRun) -> None:
-    """A model's step goes into the run's folder, for Perfetto."""
-    if run.log.traced_step:
-        write_perfetto(run.log.traced_step, run.folder / PERFETTO_NAME)
+def drawn_files(run: ToldRun, *, with_plots: bool = True, processes: int = 1) -> dict[str, bytes]:
+    """By name, all that is drawn from a run's result and log. The page is the last."""
+    makers: dict[str, Callable[[], bytes]] = {}
+    if with_plots:
+        from hbdlab.experiments.report.plots import pictures  # Matplotlib is slow to import
+
+        makers |= pictures(run)
+    if step := run.saved.log.traced_step:
+        makers[PERFETTO_NAME] = lambda: perfetto_text(step).encode()
+    makers["report.html"] = partial(_page, [run])
+    with _from_one_run():
+        run.work_out_what_is_shared()
+    at_once = len(makers) if processes > 1 else 1  # they are few, and any of them may be the longest
+    return dict(zip(makers, side_by_side(list(makers.values()), at_once), strict=True))
 
 
 def _read(folder: Path) -> SavedRun:
@@ -71,9 +82,19 @@ def _read(folder: Path) -> SavedRun:
 
 
 def write_page(runs: Sequence[ToldRun], path: Path) -> None:
-    try:
+    write_file(path, _page(runs))
+
+
+def _page(runs: Sequence[ToldRun]) -> bytes:
+    with _from_one_run():
         page = render(runs)
+    # A file name that is not UTF-8, or a JSON escape, can put half a surrogate pair in a user's text.
+    return page.encode(errors="replace")
+
+
+@contextmanager
+def _from_one_run() -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
         raise InputError(f"events.jsonl and result.json are not from one run ({error}); copy both again") from None
-    # A file name that is not UTF-8, or a JSON escape, can put half a surrogate pair in a user's text.
-    write_file(path, page.encode(errors="replace"))

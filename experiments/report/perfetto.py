@@ -5,10 +5,8 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from hbdlab.core.files import write_file
 from hbdlab.emulator.events import Span, StepTraced
 
 PERFETTO_NAME = "step.perfetto.json"
@@ -27,9 +25,9 @@ class _TraceSlice(NamedTuple):
     span: Span
 
 
-def write_perfetto(step: StepTraced, path: Path) -> None:
+def perfetto_text(step: StepTraced) -> str:
     lines = ",\n".join(json.dumps(event, separators=(",", ":")) for event in trace_events(step))
-    write_file(path, f'{{"displayTimeUnit":"ms","traceEvents":[\n{lines}\n]}}\n')
+    return f'{{"displayTimeUnit":"ms","traceEvents":[\n{lines}\n]}}\n'
 
 
 def trace_events(step: StepTraced) -> Iterator[dict[str, Any]]:

@@ -99,6 +99,10 @@ class ToldRun:
             settled[number] = switched_at[number] if at_once else self.struck_at[number]
         return settled
 
+    def work_out_what_is_shared(self) -> None:
+        """The plots and the page all need the moments, so copies of this process should find them ready."""
+        _ = self.moments
+
     def _moments_of(self, *kinds: str) -> dict[int | None, int]:
         return {moment.fault: number for number, moment in enumerate(self.moments) if moment.kind in kinds}
 

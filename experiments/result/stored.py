@@ -1,7 +1,9 @@
 """A result, read back from result.json. The file may be damaged, or from a later hbdlab that added keys."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -104,9 +106,19 @@ def _read_document(path: Path) -> dict[str, Any]:
     return document
 
 
+@cache
+def _check_of(kind: type) -> Callable[[object], Any]:
+    return TypeAdapter(kind).validate_python
+
+
+def prepare_to_load() -> None:
+    """The first result takes far longer to load than any other, unless this came before."""
+    _check_of(RunResult)
+
+
 def _checked(kind: type, value: object, path: Path, *under: str) -> Any:
     try:
-        return TypeAdapter(kind).validate_python(value)
+        return _check_of(kind)(value)
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, (*under, *first["loc"])))

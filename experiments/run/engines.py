@@ -46,10 +46,14 @@ class FlowEngine:
         return cls(spec, slowdown)
 
     def run(self, emit: Emit, logs: Path) -> None:
-        from hbdlab.emulator.flow.jobs.simulation import run_jobs
-        from hbdlab.emulator.flow.simulation import run_flow
+        if self.spec.jobs:
+            from hbdlab.emulator.flow.jobs.simulation import run_jobs
 
-        (run_jobs if self.spec.jobs else run_flow)(self.spec, emit, logs)
+            run_jobs(self.spec, emit, logs)
+        else:
+            from hbdlab.emulator.flow.simulation import run_flow
+
+            run_flow(self.spec, emit, logs)
 
     def warnings(self, sizes: Sequence[int]) -> list[str]:
         from hbdlab.emulator.flow.latency import latency_warnings

@@ -2,11 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 from hbdlab.core.errors import ExperimentError, InputError
+from hbdlab.core.forks import side_by_side
 from hbdlab.core.waits import tracked
 from hbdlab.emulator.events import Compared
 from hbdlab.emulator.fabric_limits import check_fabric
@@ -27,7 +30,9 @@ from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.hbd.rivals import ARCHITECTURES
 
 
-def compare(scenario: Scenario, engine: FlowEngine | PacketEngine, result: RunResult) -> Iterator[Compared]:
+def compare(
+    scenario: Scenario, engine: FlowEngine | PacketEngine, result: RunResult, processes: int = 1
+) -> Generator[Compared, None, None]:
     """Each row as soon as it is known. ``result`` is that of the run which ``engine`` has ended.
 
     Only a job that rolls back is compared.
@@ -42,10 +47,15 @@ def compare(scenario: Scenario, engine: FlowEngine | PacketEngine, result: RunRe
     if not goodput.rows:
         return
     rivals = _RivalRuns(scenario, engine.spec, engine.slowdown)
-    for name in tracked(rivals.names, "the same job and faults on each fabric"):
+
+    def compared(name: str) -> Compared:
         same_run = is_a_row_itself and name == rivals.own_name
         row = replace(goodput.rows[0], architecture=name) if same_run else rivals.row(name)
-        yield Compared(result.duration_s, [asdict(row)], [], rivals.notes.pop(name, []))
+        return Compared(result.duration_s, [asdict(row)], [], rivals.notes.pop(name, []))
+
+    with closing(side_by_side([partial(compared, name) for name in rivals.names], processes)) as rows:
+        for _ in tracked(rivals.names, "the same job and faults on each fabric"):
+            yield next(rows)
 
 
 def _trace_notes(scenario: Scenario, trace: TraceReplay, span_s: float) -> list[str]:

@@ -33,7 +33,7 @@ from hbdlab.experiments.result.jobs import result_builder
 from hbdlab.experiments.result.model import RunResult
 from hbdlab.experiments.run.activity import RunActivity
 from hbdlab.experiments.run.engines import PacketEngine, controller_spec, prepare
-from hbdlab.experiments.run.folder import begin_log, remove_own_files, write_result, write_the_rest
+from hbdlab.experiments.run.folder import begin_log, drawing, remove_own_files, write_result, write_wiring
 from hbdlab.experiments.run.planned import models_planned
 from hbdlab.experiments.run.sizes import parse_sizes
 from hbdlab.experiments.scenario import Scenario, load_scenario
@@ -81,6 +81,8 @@ class RunOptions:
     sizes: str | None = None
     rivals: bool = True
     """Whether a job that rolls back is then run on each rival. A sweep over fabrics has no need of that."""
+    processes: int = 1
+    """With more, the rivals run and the outputs are drawn in copies of this process."""
 
 
 class Run:
@@ -100,6 +102,7 @@ class Run:
         with working("preparing the run"):
             self.engine = prepare(options.engine, scenario, controller, options.datapath, options.pcap, largest)
         self._engine_name, self._with_rivals = options.engine, options.rivals
+        self._processes = options.processes
         self._controller_name = str(controller.app or " ".join(controller.command) or "builtin")
         self._builder = result_builder(scenario, options.engine, self.engine.slowdown, self._controller_name)
         self._listeners: list[Emit] = []
@@ -109,9 +112,17 @@ class Run:
         """Whether every file of the output folder was written."""
         self._startup_s: float | None = None
         self._has_anything_to_keep = False
+        self._is_kept = False
+        """Whether the result and the log are whole."""
 
-    def execute(self, folder: Path | None, watch: Emit | None = None) -> RunResult:
+    def execute(
+        self, folder: Path | None, watch: Emit | None = None, show: Callable[[RunResult], None] | None = None
+    ) -> RunResult:
+        """``show`` is given the result once that is kept, however the run ends, and before anything is drawn."""
         with ExitStack() as stack:
+            # A packet lab needs the other cores itself.
+            simulated = not isinstance(self.engine, PacketEngine)
+            draw = stack.enter_context(drawing(folder, self._processes, prepare_now=simulated)) if folder else None
             # The log comes first, so that it has all that anyone has seen.
             log = [stack.enter_context(closing(begin_log(folder))).write] if folder else []
             self._listeners = [*log, self._take_in, *([watch] if watch else [])]
@@ -129,7 +140,8 @@ class Run:
             except KeyboardInterrupt:
                 self._keep_what_there_is(folder, "interrupted")
                 raise
-            self._draw(folder)
+            finally:
+                self._hand_over(folder, show, draw)
             if failure:
                 failure.result = result.document()
                 raise failure
@@ -200,8 +212,10 @@ class Run:
         from hbdlab.experiments.run.rivals import compare  # it needs the flow engine, which is slow to import
 
         result = self._builder.result("failed" if failure else "done")
-        for rows in compare(scenario, self.engine, result) if result.goodput else ():
-            self._emit(rows)
+        if result.goodput:
+            with closing(compare(scenario, self.engine, result, self._processes)) as comparisons:
+                for rows in comparisons:
+                    self._emit(rows)
 
     def _take_in(self, event: Event) -> None:
         if isinstance(event, Started):
@@ -216,7 +230,6 @@ class Run:
             return
         if self._has_anything_to_keep:
             self._keep(folder, status, error)
-            self._draw(folder)
         elif folder:
             remove_own_files(folder)
 
@@ -226,9 +239,17 @@ class Run:
             if folder:
                 write_result(folder, result)
             self._emit(Ended(result.duration_s, result.status, result.error))
+            self._is_kept = True
         return result
 
-    def _draw(self, folder: Path | None) -> None:
-        if folder:
-            write_the_rest(folder, self.engine.spec.cluster, self.scenario.demand())
-            self.saved = True
+    def _hand_over(
+        self, folder: Path | None, show: Callable[[RunResult], None] | None, draw: Callable[[], None] | None
+    ) -> None:
+        try:
+            if self.result and show:
+                show(self.result)
+        finally:  # the files do not depend on whether anyone can be shown the figures
+            if self._is_kept and folder and draw:
+                write_wiring(folder, self.engine.spec.cluster, self.scenario.demand())
+                draw()
+                self.saved = True

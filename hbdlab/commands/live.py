@@ -54,7 +54,7 @@ def command(
     launched = time.monotonic() - time.process_time()  # so far this process has only been starting
     import webbrowser
 
-    from hbdlab.commands.run_output import print_heading, print_result, print_warnings
+    from hbdlab.commands.run_output import print_folder, print_heading, print_result, print_warnings
     from hbdlab.core.folders import output_folder
     from hbdlab.experiments.live.live_run import LiveRun
     from hbdlab.experiments.live.replay import replay_command
@@ -83,7 +83,9 @@ def command(
         finally:
             run.view.set_status("ended", failure + (f"The results are in {folder}" if run.result else ""))
             if run.result:
-                print_result(run.result, run.scenario, folder if run.saved else None)
+                print_result(run.result, run.scenario)
+                if run.saved:
+                    print_folder(folder)
                 print_warnings(run.result)
             if run.has_a_replay:
                 console().print(f"To replay it: {replay_command(folder, options)}")

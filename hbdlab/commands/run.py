@@ -23,9 +23,10 @@ from hbdlab.commands.common import (
     print_json,
 )
 from hbdlab.commands.terminal import terminal
-from hbdlab.core.errors import INTERRUPTED, ExperimentError
+from hbdlab.core.errors import INTERRUPTED, PIPE_CLOSED, ExperimentError
 
 if TYPE_CHECKING:
+    from hbdlab.experiments.result.model import RunResult
     from hbdlab.experiments.run.runner import Run
 
 
@@ -51,15 +52,17 @@ def command(
 ) -> None:
     """Run a scenario: a cluster, a job and its faults."""
     launched = time.monotonic() - time.process_time()  # so far this process has only been starting
-    from hbdlab.commands.run_output import print_heading
+    from hbdlab.commands.run_output import print_folder, print_heading
     from hbdlab.commands.run_progress import RunProgress
     from hbdlab.core.folders import output_folder
+    from hbdlab.core.forks import processes_for_a_command
     from hbdlab.emulator.events import Event, Steps
     from hbdlab.experiments.run.runner import Run, RunOptions
     from hbdlab.experiments.scenario import load_scenario
 
     links = [link.strip() for given in pcap or () for link in given.split(",")]
-    options = RunOptions(engine, datapath, controller, framework, controller_command, links, sizes)
+    processes = processes_for_a_command()
+    options = RunOptions(engine, datapath, controller, framework, controller_command, links, sizes, processes=processes)
     run = Run(load_scenario(scenario, settings or ()), options, launched)
     progress = RunProgress(run.scenario.job.steps_asked, len(run.engine.spec.faults))
 
@@ -74,13 +77,15 @@ def command(
         if not as_json:
             print_heading(run)
         try:
-            run.execute(folder, watch)
+            run.execute(folder, watch, lambda result: _show(result, run, as_json=as_json))
         except KeyboardInterrupt:
             console(stderr=True).print(f"Interrupted. {_what_is_kept(run, folder)}", style="yellow")
             raise typer.Exit(INTERRUPTED) from None
         finally:
-            if run.result:
-                _show(run, folder, as_json=as_json)
+            if run.saved and not as_json:
+                print_folder(folder)
+    if terminal.reader_has_gone:
+        raise typer.Exit(PIPE_CLOSED)
     if strict and run.result and not run.result.valid:
         raise ExperimentError("the run is not valid, and --strict was given")
 
@@ -92,14 +97,14 @@ def _what_is_kept(run: Run, folder: Path) -> str:
     return f"The results so far are in {folder}{rest}"
 
 
-def _show(run: Run, folder: Path, *, as_json: bool) -> None:
+def _show(result: RunResult, run: Run, *, as_json: bool) -> None:
     from hbdlab.commands.run_output import print_result, print_warnings
 
-    assert run.result
+    terminal.stops_when_unread = False  # all that is left is to fill the folder
     try:
         if as_json:
-            print_json(run.result.document())
+            print_json(result.document())
         else:
-            print_result(run.result, run.scenario, folder if run.saved else None)
+            print_result(result, run.scenario)
     finally:  # whoever reads only the first lines must still learn that they are not valid
-        print_warnings(run.result)
+        print_warnings(result)

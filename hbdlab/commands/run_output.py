@@ -52,13 +52,15 @@ def print_heading(run: Run) -> None:
     )
 
 
-def print_result(result: RunResult, scenario: Scenario, saved_in: Path | None) -> None:
+def print_result(result: RunResult, scenario: Scenario) -> None:
     if result.jobs:
         _print_several_jobs(result)
     else:
         _print_one_job(result, scenario)
-    if saved_in:
-        console().print(f"Results, plots and report.html are in {saved_in}")
+
+
+def print_folder(folder: Path) -> None:
+    console().print(f"Results, plots and report.html are in {folder}")
 
 
 def _print_several_jobs(result: RunResult) -> None:

@@ -32,6 +32,9 @@ class Terminal:
         self.reader_has_gone = False
         self.stops_when_unread = True
         """While it is off, what nobody reads is dropped, and the command goes on."""
+        if sys.platform != "win32":  # a copy made in mid-print would find the stream locked for good
+            lock = self._lock
+            os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
     def write(self, stream: TextIO, text: str) -> None:
         with self._lock:

@@ -21,10 +21,14 @@ def new_figure(width_in: float = 7.0, height_in: float = 4.0) -> Figure:
 
 def save_figure(figure: Figure, path: Path) -> None:
     """Write PNG, SVG or PDF, as the suffix says."""
+    write_file(path, rendered(figure, path.suffix.lstrip(".").lower()))
+
+
+def rendered(figure: Figure, kind: str) -> bytes:
     image = io.BytesIO()
     with rc_context({"pdf.fonttype": 42, "svg.hashsalt": "hbdlab"}):  # publishers reject the default Type 3 fonts
-        figure.savefig(image, format=path.suffix.lstrip(".").lower(), dpi=150)
-    write_file(path, image.getvalue())
+        figure.savefig(image, format=kind, dpi=150)
+    return image.getvalue()
 
 
 def write_out_numbers(axis: Axis) -> None:

@@ -26,12 +26,12 @@ HELD_WHILE_DRAWING = """
 import pathlib, time
 from hbdlab.cli import main
 from hbdlab.core import plotting
-def save_later(*arguments, save=plotting.save_figure):
+def render_later(*arguments, render=plotting.rendered):
     pathlib.Path("drawing").touch()
     while not pathlib.Path("go-on").exists():
         time.sleep(0.01)
-    save(*arguments)
-plotting.save_figure = save_later
+    return render(*arguments)
+plotting.rendered = render_later
 main()
 """
 HELD = (sys.executable, "-Pc", HELD_WHILE_DRAWING)
@@ -140,6 +140,16 @@ def test_a_closed_pipe_stops_the_run_once_it_has_a_step_to_keep(start, tmp_path)
     run.stdout.close()
     assert run.wait() == 141
     assert read(tmp_path / "out/result.json")["steps_done"] >= 1
+
+
+def test_the_figures_come_before_the_plots_and_a_reader_who_then_leaves_costs_no_file(start, tmp_path):
+    run = start(*QUICK, "--out", "out", program=HELD)
+    assert any(line.startswith("10 of 10 steps") for line in run.stdout)
+    assert not list(tmp_path.glob("out/*.png"))
+    run.stdout.close()
+    (tmp_path / "go-on").touch()
+    assert run.wait() == 141
+    assert {"report.html", "topology.png", "throughput.png", "wiring.json"} <= set(os.listdir(tmp_path / "out"))
 
 
 def test_output_that_is_closed_or_full_from_the_start_gives_no_traceback(tmp_path):

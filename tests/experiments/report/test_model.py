@@ -17,7 +17,7 @@ from hbdlab.experiments.report.told import ToldRun
 
 @pytest.fixture
 def no_plots(monkeypatch):
-    monkeypatch.setattr(plots, "plot_run", lambda *_: None)
+    monkeypatch.setattr(plots, "pictures", lambda _: {})
 
 
 def step_of(spans, seconds, stages=1):

@@ -16,7 +16,7 @@ def printed(scenario, capsys, *settings, sizes=None):
     with suppress(hbdlab.ExperimentError):
         run.execute(None)
     print_heading(run)
-    print_result(run.result, run.scenario, None)
+    print_result(run.result, run.scenario)
     return " ".join(capsys.readouterr().out.split()), run.result
 
 

@@ -7,14 +7,14 @@ import pytest
 
 import hbdlab
 from hbdlab.experiments.result.rebuilt import rebuild_result
-from hbdlab.experiments.run import rivals, runner
+from hbdlab.experiments.run import rivals
 
 ROLLS_BACK = ["job.checkpoint_interval=1s", "job.restart_time=1s"]
 
 
 @pytest.fixture(autouse=True)
 def no_plots(monkeypatch):
-    monkeypatch.setattr(runner, "write_the_rest", lambda *_: None)
+    monkeypatch.setattr("hbdlab.experiments.run.folder._draw", lambda *_: {})
 
 
 def both_results(folder):

@@ -12,7 +12,6 @@ from hbdlab.experiments.result.builder import ResultBuilder
 from hbdlab.experiments.result.rebuilt import rebuild_result
 from hbdlab.experiments.result.stored import load_result
 from hbdlab.experiments.result.training import TrainingProgress
-from hbdlab.experiments.run import runner
 from hbdlab.experiments.run.runner import Run, RunOptions
 
 TOKENS = 16 * 2048
@@ -123,7 +122,7 @@ def test_a_run_that_was_stopped_in_its_first_step_has_no_pace(with_a_model):
     ],
 )
 def test_the_log_alone_gives_the_same_figures(with_a_model, settings, tmp_path, monkeypatch):
-    monkeypatch.setattr(runner, "write_the_rest", lambda *_: None)
+    monkeypatch.setattr("hbdlab.experiments.run.folder._draw", lambda *_: {})
     with suppress(hbdlab.ExperimentError):
         run(with_a_model, *settings, out=tmp_path / "out")
     stored = load_result(tmp_path / "out/result.json")

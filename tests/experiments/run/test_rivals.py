@@ -1,5 +1,7 @@
 """The rows of goodput. 18 nodes run four TP-16 groups for ten days, and n1 is down from day 2.5 to day 7.5."""
 
+import json
+
 import pytest
 
 import hbdlab
@@ -40,6 +42,11 @@ def test_each_row_is_what_a_run_of_that_fabric_gives():
     for name in ("khop-3", "dgx", "tpuv4", "dojo"):
         own = goodput("cluster.k=3" if name == "khop-3" else f"cluster.fabric={name}")
         assert found[name] == own["rows"][0] | {"architecture": name}
+
+
+def test_the_command_which_uses_every_core_gives_the_same_rows_and_notes(cli):
+    shown = cli("run", "baselines", "--engine", "flow", "--json", plots=False).stdout
+    assert json.loads(shown)["goodput"] == goodput(scenario="baselines")
 
 
 def test_a_job_that_does_not_roll_back_has_no_rows():

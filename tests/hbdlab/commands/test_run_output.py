@@ -12,7 +12,7 @@ def summary(capsys):
     def run(*settings, sizes=None):
         scenario = load_scenario("failover", settings)
         result = Run(scenario, RunOptions("flow", sizes=sizes)).execute(None)
-        print_result(result, scenario, None)
+        print_result(result, scenario)
         return result, capsys.readouterr().out
 
     return run
