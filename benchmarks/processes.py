@@ -1,6 +1,7 @@
 """The processes of a lab, seen from outside it."""
 
 import json
+import mmap
 import subprocess
 import sys
 import time
@@ -37,7 +38,9 @@ def kib(path: str, key: str) -> int:
 
 
 def _used_kib() -> int:
-    return sum(kib("/proc/meminfo", f"{key}:") for key in ("AnonPages", "Shmem", "SUnreclaim", "PageTables", "Percpu"))
+    kinds = ("AnonPages", "Shmem", "SUnreclaim", "PageTables", "Percpu", "VmallocUsed")
+    [tcp] = [line for line in Path("/proc/net/sockstat").read_text().splitlines() if line.startswith("TCP:")]
+    return sum(kib("/proc/meminfo", f"{kind}:") for kind in kinds) + int(tcp.split()[-1]) * mmap.PAGESIZE // 1024
 
 
 def run_measured(
@@ -45,7 +48,8 @@ def run_measured(
 ) -> tuple[dict, float, float]:
     """The result, the seconds from launch to exit, and the peak growth in GiB of the whole machine's memory.
 
-    The machine's figure counts what the kernel holds for the lab: namespaces, interfaces and page tables.
+    The machine's figure counts what the kernel holds for the lab: namespaces, interfaces, page tables and
+    the data in sockets.
     """
     before = peak = _used_kib()
     began, process = time.monotonic(), start(scenario, folder, *options, python=python)

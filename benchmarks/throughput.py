@@ -1,5 +1,8 @@
-"""The most all-reduce traffic that 16 nodes carry at 90% of ideal, on kernel circuits and on Open vSwitch."""
+"""The most all-reduce traffic that 16 nodes carry at 90% of ideal, beside bare sockets on the same kind of path."""
 
+from collections.abc import Callable
+
+import bare_sockets
 from figures import report
 
 import hbdlab
@@ -7,34 +10,38 @@ import hbdlab
 GPUS, TP = 64, 8
 
 
-def share_of_ideal(datapath: str, total_bps: float) -> float:
+def ranks_share(total_bps: float) -> float:
     gpu_bps = total_bps / GPUS
-    size = max(1 << 17, round(gpu_bps / 8 * 0.5)) // 64 * 64  # a collective of about a second
+    size = round(gpu_bps / 8 * 0.5) // 64 * 64  # a collective of about a second
     job = {"tp": TP, "steps": 3, "tp_bytes": size}
-    tp = hbdlab.run({"cluster": {"nodes": 16}, "slowdown": 6.4e12 / gpu_bps, "job": job}, datapath=datapath)["tp"]
-    print(f"  {datapath} at {total_bps / 1e6:,.0f} Mbit/s: {tp['busbw_bps'] / tp['ideal_bps']:.1%}", flush=True)
-    return tp["busbw_bps"] / tp["ideal_bps"]
+    tp = hbdlab.run({"cluster": {"nodes": 16}, "slowdown": 6.4e12 / gpu_bps, "job": job})["tp"]
+    assert tp["wrong"] == 0
+    share = tp["busbw_bps"] / tp["ideal_bps"]
+    print(f"  the ranks at {total_bps / 1e9:.1f} Gbit/s: {share:.1%}", flush=True)
+    return share
 
 
-def most_bps(datapath: str, start_bps: float) -> float:
-    """Double or halve to bracket the limit, then bisect twice."""
+def most_bps(share_at: Callable[[float], float], start_bps: float) -> float:
+    """The highest rate that is 90% used. Double or halve to bracket it, then bisect three times."""
     good, bad, rate = 0.0, 0.0, start_bps
     while not (good and bad):
-        if share_of_ideal(datapath, rate) >= 0.9:
+        if share_at(rate) >= 0.9:
             good, rate = rate, 2 * rate
         else:
             bad, rate = rate, rate / 2
-    for _ in range(2):
+    for _ in range(3):
         rate = (good * bad) ** 0.5
-        good, bad = (rate, bad) if share_of_ideal(datapath, rate) >= 0.9 else (good, rate)
+        good, bad = (rate, bad) if share_at(rate) >= 0.9 else (good, rate)
     return good
 
 
 def main() -> None:
-    kernel, ovs = most_bps("kernel", 10e9), most_bps("ovs", 2.5e9)
-    measured = f"{kernel / 1e6:,.0f} Mbit/s, {kernel / ovs:.1f} times more"
-    baseline = f"Open vSwitch {ovs / 1e6:,.0f} Mbit/s"
-    report("traffic at 90% of ideal", measured, baseline=baseline, target="10 times", met=kernel >= 10 * ovs)
+    allowed_bps = most_bps(ranks_share, 20e9)
+    ours_bps = 0.9 * allowed_bps  # all that is sure to have been carried
+    bare_bps = max(bare_sockets.carried_bps(times * allowed_bps) for times in (1.5, 2, 3))
+    measured = f"{ours_bps / 1e9:.1f} Gbit/s carried of {allowed_bps / 1e9:.1f} allowed, {ours_bps / bare_bps:.0%}"
+    baseline = f"bare sockets {bare_bps / 1e9:.1f} Gbit/s"
+    report("traffic at 90% of ideal", measured, baseline=baseline, target="50%", met=ours_bps >= bare_bps / 2)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ from hbdlab.emulator.data.server import StorageServer
 from hbdlab.emulator.data.spec import DataSpec, server_name
 from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.network.counters import Counts
-from hbdlab.emulator.packet.network.links import LabNetwork, tcp_options, up_lines, via
+from hbdlab.emulator.packet.network.links import LabNetwork
+from hbdlab.emulator.packet.network.routing import tcp_options, up_lines, via
 from hbdlab.emulator.packet.network.topo import ClusterTopo, End
 from hbdlab.emulator.packet.sandbox.children import fork, socket_pair
 from hbdlab.emulator.packet.sandbox.namespaces import network_descriptor

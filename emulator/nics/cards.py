@@ -18,7 +18,8 @@ from hbdlab.emulator.nics.state import Vf
 from hbdlab.emulator.nics.status import Statuses
 from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.network.counters import parse_devices
-from hbdlab.emulator.packet.network.links import LabNetwork, tcp_options, up_lines, via
+from hbdlab.emulator.packet.network.links import LabNetwork
+from hbdlab.emulator.packet.network.routing import tcp_options, up_lines, via
 from hbdlab.emulator.packet.network.shaping import burst_bytes
 from hbdlab.emulator.packet.network.topo import ClusterTopo, End
 from hbdlab.emulator.packet.sandbox.namespaces import inside

@@ -5,7 +5,6 @@ apart at the end, because the sandbox dies whole.
 """
 
 from collections.abc import Callable
-from contextlib import closing
 from itertools import count
 from typing import Any
 
@@ -177,11 +176,10 @@ class LabLink(Link):
                 netlink.veth_end(end.device, end.index or next(self._indexes), network, mac1, addresses.MTU)
                 for end, network in zip(self._ends, (first, second), strict=True)
             )
-            with closing(netlink.Netlink()) as kernel:
-                try:
-                    kernel.send([netlink.add_veth(one, other)])
-                except OSError as error:
-                    raise MachineError(f"cannot make a veth pair ({error.strerror}); run hbdlab doctor") from None
+            try:
+                netlink.request([netlink.add_veth(one, other)])
+            except OSError as error:
+                raise MachineError(f"cannot make a veth pair ({error.strerror}); run hbdlab doctor") from None
 
 
 class LabNet(Mininet):

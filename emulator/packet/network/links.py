@@ -1,16 +1,18 @@
 """The built network: its addresses, routes and rates, kept in step with the health of the hardware."""
 
-import socket
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import closing, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from socket import if_nametoindex
 
 from hbdlab.core.errors import MachineError
 from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.network.devices import DcnEndpoints, Endpoint
 from hbdlab.emulator.packet.network.fast_mininet import LabNet
-from hbdlab.emulator.packet.network.netlink import Netlink, renewed_queues
+from hbdlab.emulator.packet.network.netlink import request, set_frames_at_once, set_link, set_queue_length
+from hbdlab.emulator.packet.network.queues import renewed_queues
+from hbdlab.emulator.packet.network.routing import add_address, set_neighbour, set_route, via
 from hbdlab.emulator.packet.network.shaping import frames_at_once, shape
 from hbdlab.emulator.packet.network.topo import ClusterTopo, End
 from hbdlab.emulator.packet.network.tp_ports import exchange_load, tp_crosses_the_dcn, tp_load
@@ -31,22 +33,16 @@ _DEVICE_IS_DOWN = ("Nexthop device is not up", "Network is down", "No such proce
 """What ``ip route`` says of it, with and without the kernel's own words, and of a route that has just gone with it."""
 
 
-def up_lines(device: str) -> list[str]:
-    """Bring a device up with its one neighbour."""
-    return [f"link set {device} up", _neighbour_line(device)]
-
-
-def _neighbour_line(device: str, mac: str = devices.MAC) -> str:
-    return f"neigh replace {devices.GATEWAY} lladdr {mac} dev {device} nud permanent"
-
-
-def via(device: str) -> str:
-    return f"via {devices.GATEWAY} dev {device} onlink"
-
-
-def tcp_options(rate_bps: float) -> str:
-    """Route options for a sender: cubic, and no retransmission merely because a slowed frame is still in a queue."""
-    return f"congctl cubic rto_min {max(200, round(40 * devices.MTU * 8e3 / rate_bps))}ms"
+@contextmanager
+def _requests(name: str) -> Iterator[list[bytes]]:
+    """Inside a host or a router. What is added to the list goes to its kernel at the end."""
+    messages: list[bytes] = []
+    with inside(name):
+        try:
+            yield messages
+            request(messages)
+        except OSError as error:
+            raise MachineError(f"cannot set up the links of {name} ({error}); run hbdlab doctor") from None
 
 
 class LabNetwork:
@@ -72,9 +68,11 @@ class LabNetwork:
 
     def configure(self) -> None:
         """Bring the hosts and the routers up."""
-        in_parallel(lambda gpu: self._configure_gpu(*gpu), self._spec.cluster.hbd.gpus())
-        in_parallel(self._configure_router, self._dcn.switches)
-        in_parallel(self._configure_router, map(domain_name, range(len(self._spec.cluster.hbd.domains))))
+        hbd = self._spec.cluster.hbd
+        for gpu in hbd.gpus():
+            self._configure_gpu(*gpu)
+        for router in (*self._dcn.switches, *map(domain_name, range(len(hbd.domains)))):
+            self._configure_router(router)
         self.converge()
 
     def _dcn_endpoint(self, node: int, gpu: int) -> Endpoint:
@@ -104,41 +102,46 @@ class LabNetwork:
         for end in ends:
             by_name[end.node].append(end.device)
         for name, its_devices in by_name.items():
-            with inside(name), closing(Netlink()) as kernel:
-                kernel.send(renewed_queues(set(map(socket.if_nametoindex, its_devices))))
+            with _requests(name) as messages:
+                messages += renewed_queues(set(map(if_nametoindex, its_devices)))
 
     def shape_at_full_rate(self, name: str) -> None:
         self._shape(name, {end: end.rate_bps for end in self.ends(name) if end.rate_bps})
 
-    def _routing_lines(self, end: End) -> list[str]:
+    def _routing(self, end: End) -> list[bytes]:
         """The neighbour and the fixed routes of an end, which the kernel drops whenever it goes down."""
+        index = if_nametoindex(end.device)
         if end.device == devices.DCN_DEVICE:
-            routes = [f"{DCN_PREFIX} {via(end.device)} {tcp_options(self._spec.dcn_bps)}"]
+            routes = [set_route(index, DCN_PREFIX, sender_bps=self._spec.dcn_bps)]
         elif end.device in devices.HBD_DEVICES and end.rate_bps:
             # A rank binds each socket to the port that it means, so each port routes the whole HBD.
             metric = devices.HBD_DEVICES.index(end.device) + 1
-            routes = [f"{HBD_PREFIX} {via(end.device)} metric {metric} {tcp_options(end.rate_bps)}"]
+            routes = [set_route(index, HBD_PREFIX, metric=metric, sender_bps=end.rate_bps)]
         else:
-            routes = [f"{address} {via(end.device)}" for address in end.reaches]
-        return [_neighbour_line(end.device), *(f"route replace {route}" for route in routes)]
+            routes = [set_route(index, address) for address in end.reaches]
+        return [set_neighbour(index), *routes]
 
-    def _up_lines(self, end: End) -> list[str]:
-        return [f"link set {end.device} up", *self._routing_lines(end)]
+    def _raising(self, end: End) -> list[bytes]:
+        return [set_link(if_nametoindex(end.device), up=True), *self._routing(end)]
 
     def _configure_gpu(self, node: int, gpu: int) -> None:
-        name, own, spec = gpu_name(node, gpu), hbd_address(node, gpu), self._spec
-        lines = [f"address add {dcn_address(self._dcn, node, gpu)}/32 dev {devices.DCN_DEVICE}"]
-        for end in self.ends(name):
-            if end.hbd:
-                lines.append(f"address add {own}/32 dev {end.device}")
-                lines.append(f"link set {end.device} gso_max_segs {self._hbd_frames}")
-            if end.hbd or end.device == devices.DCN_DEVICE:
-                lines += self._up_lines(end)
-        # So that the connections of an all-to-all, or of a model's parties, take turns frame by frame.
-        if tp_crosses_the_dcn(spec) or isinstance(spec.job.workload, StagedWorkload):
-            lines.append(f"link set {devices.DCN_DEVICE} gso_max_segs 1")
-        run_tool(name, ["ip"], lines)
-        self.shape_at_full_rate(name)
+        name, spec = gpu_name(node, gpu), self._spec
+        self.shape_at_full_rate(name)  # first, since the kernel must quieten a device that is up
+        with _requests(name) as messages:
+            in_the_dcn = if_nametoindex(devices.DCN_DEVICE)
+            messages.append(add_address(in_the_dcn, dcn_address(self._dcn, node, gpu)))
+            for end in self.ends(name):
+                if end.hbd:
+                    index = if_nametoindex(end.device)
+                    messages += [
+                        add_address(index, hbd_address(node, gpu)),
+                        set_frames_at_once(index, self._hbd_frames),
+                    ]
+                if end.hbd or end.device == devices.DCN_DEVICE:
+                    messages += self._raising(end)
+            # So that the connections of an all-to-all, or of a model's parties, take turns frame by frame.
+            if tp_crosses_the_dcn(spec) or isinstance(spec.job.workload, StagedWorkload):
+                messages.append(set_frames_at_once(in_the_dcn, 1))
 
     def _configure_router(self, name: str) -> None:
         with inside(name):
@@ -149,11 +152,12 @@ class LabNetwork:
             except FileNotFoundError:  # then leaving out the protocol, which never varies, makes this tier differ
                 if name.startswith("agg"):
                     set_sysctls({"ipv4/fib_multipath_hash_fields": HASH_FIELDS & ~0x4})
-        lines = []
-        for end in self.ends(name):
-            lines += [f"link set {end.device} txqueuelen {_ROUTER_QUEUE}", *self._up_lines(end)]
-        run_tool(name, ["ip"], lines)
+        with _requests(name) as messages:
+            messages += [set_queue_length(if_nametoindex(end.device), _ROUTER_QUEUE) for end in self.ends(name)]
         self.shape_at_full_rate(name)
+        with _requests(name) as messages:
+            for end in self.ends(name):
+                messages += self._raising(end)
 
     def set_hbd_share(self, port: GpuPort, share: float) -> None:
         """Slow a GPU's port, because the fibre that it is switched onto is slow."""
@@ -179,26 +183,23 @@ class LabNetwork:
         """These ends stay up and deliver nothing. Linux would route round an end that is down at once."""
         before = self._black_holes.intersection(self.ends(router))
         self._black_holes = self._black_holes - before | holes
-        lines = [_neighbour_line(end.device, _NOBODYS_MAC) for end in holes - before]
-        lines += [_neighbour_line(end.device) for end in before - holes]
-        if lines:
-            run_tool(router, ["ip"], lines)
-            self.empty_queues(holes - before)
+        with _requests(router) as messages:
+            messages += [set_neighbour(if_nametoindex(end.device), _NOBODYS_MAC) for end in holes - before]
+            messages += [set_neighbour(if_nametoindex(end.device)) for end in before - holes]
+        self.empty_queues(holes - before)
 
     def set_shares(self, name: str, shares: Mapping[End, float]) -> None:
         """Give ends in one namespace these shares of their rates. With none, an end goes down."""
-        lines = []
-        for end, share in shares.items():
-            if share == 0 and end not in self._down:
-                lines.append(f"link set {end.device} down")
-                self._down.add(end)
-                if end.uplink:
-                    self._doubt_routes(name)
-            elif share and end in self._down:
-                lines += self._up_lines(end)
-                self._down.remove(end)
-        if lines:
-            run_tool(name, ["ip"], lines)
+        with _requests(name) as messages:
+            for end, share in shares.items():
+                if share == 0 and end not in self._down:
+                    messages.append(set_link(if_nametoindex(end.device), up=False))
+                    self._down.add(end)
+                    if end.uplink:
+                        self._doubt_routes(name)
+                elif share and end in self._down:
+                    messages += self._raising(end)
+                    self._down.remove(end)
         self._shape(name, {end: end.rate_bps * share for end, share in shares.items() if share and end.rate_bps})
 
     def _doubt_routes(self, router: str) -> None:
@@ -211,17 +212,12 @@ class LabNetwork:
 
     def restore(self, raised: Collection[End], uplinks_down: frozenset[Uplink]) -> None:
         """Follow a user's own ``ip link set``: give ``raised`` their routes back, and avoid ``uplinks_down``."""
-        lines: dict[str, list[str]] = defaultdict(list)
         for end in raised:
-            lines[end.node] += self._routing_lines(end)
+            # If it is down again, it will be restored when it is next raised.
+            with suppress(MachineError), _requests(end.node) as messages:
+                messages += self._routing(end)
             if end.uplink:
                 self._doubt_routes(end.node)
-
-        def install(name: str) -> None:
-            with suppress(MachineError):  # it is down again, and will be restored when it is next raised
-                run_tool(name, ["ip", "-force"], lines[name])
-
-        in_parallel(install, lines)
         if uplinks_down != self._uplinks_down_by_hand or any(end.uplink for end in raised):
             self._uplinks_down_by_hand = uplinks_down
             self.converge()

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 
 from hbdlab.core.errors import MachineError
 from hbdlab.emulator.packet.network import devices
-from hbdlab.emulator.packet.network.links import tcp_options, via
+from hbdlab.emulator.packet.network.routing import tcp_options, via
 from hbdlab.emulator.packet.sandbox.namespaces import inside, set_sysctls
 from hbdlab.emulator.packet.sandbox.tools import in_parallel, run_tool
 from hbdlab.emulator.spec import RunSpec
