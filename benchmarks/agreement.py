@@ -23,6 +23,8 @@ from hbdlab.emulator.events import Event
 
 TOLERANCE, AIM = 0.05, 0.95
 TRIES = 3
+FIRST_SEED = 1000
+"""Lower seeds served to find a scale that three labs at once can carry."""
 
 
 class Comparison(NamedTuple):
@@ -154,7 +156,7 @@ def print_by_sort(last: list[Comparison]) -> None:
 
 
 def main() -> None:
-    parser = trial_options(__doc__, count=100, of="scenarios", labs=3)
+    parser = trial_options(__doc__, count=100, of="scenarios", labs=3, seed=FIRST_SEED)
     parser.add_argument("--tries", type=int, choices=range(1, TRIES + 1), default=TRIES, help="for a valid packet run")
     parser.add_argument("--log", type=Path, help="keeps each try, so that a later call goes on from there")
     parser.add_argument("--show", action="store_true", help="print the first seed's scenario, and run nothing")
@@ -172,7 +174,7 @@ def main() -> None:
     agreeing, repeats = sum(each.agrees for each in last), sum(map(len, tries)) - len(last)
     report(
         f"flows against packets, {len(last)} scenarios",
-        f"{agreeing} agree; {repeats} packet runs were not valid and were repeated; {len(last) - len(valid)} never were",
+        f"{agreeing} agree; {repeats} runs were repeated as not valid; {len(last) - len(valid)} had no valid run",
         target=f"{AIM:.0%} within {TOLERANCE:.0%}",
         met=agreeing >= AIM * len(last),
     )

@@ -17,14 +17,28 @@ from hbdlab.experiments.scenario.faults import fault_document
 Document = dict[str, Any]
 
 _HEALTHY_RUN_S = 5.0
-_FEWEST_STEPS = 6
+_FEWEST_STEPS = 5
 _MOST_GPUS = 40
+_KIB_FROM_A_GPU = 512, 768
+_TP_S = 0.3, 0.5
+_MOST_BPS = 250e6
+"""Of all the GPUs together, during TP."""
 _FABRICS = {"khop": 8, "sip-ring": 3, "fat-tree": 3, "switch": 3, "dgx": 2, "big-switch": 1}
 _FAULTS = {
-    **{"fail node": 12, "drain node": 1, "hang node": 2, "slow node": 1},
-    **{"cut fibre": 2, "slow fibre": 2, "fail domain": 1, "slow domain": 1},
-    **{"fail switch": 2, "slow switch": 1, "cut uplink": 1, "slow uplink": 1},
-    **{"stop controller": 1, "restart controller": 1},
+    "fail node": 12,
+    "drain node": 1,
+    "hang node": 2,
+    "slow node": 1,
+    "cut fibre": 2,
+    "slow fibre": 2,
+    "fail domain": 1,
+    "slow domain": 1,
+    "fail switch": 2,
+    "slow switch": 1,
+    "cut uplink": 1,
+    "slow uplink": 1,
+    "stop controller": 1,
+    "restart controller": 1,
 }
 
 
@@ -66,7 +80,7 @@ def _healthy(draw: random.Random) -> Document:
         "uplinks": draw.choice([1, 2, 2, 3]),
         "oversubscription": draw.choice([1, 1, 2, 4]),
         "hbd_rate": "6.4Tbps",
-        "dcn_rate": draw.choice(["1.6Tbps", "3.2Tbps"]),
+        "dcn_rate": draw.choice(["3.2Tbps", "6.4Tbps"]),
     }
     if fabric == "khop":
         cluster["k"] = draw.randint(1, 3)
@@ -78,19 +92,23 @@ def _healthy(draw: random.Random) -> Document:
         "dp": draw.choice([groups, *(dp for dp in range(1, groups + 1) if groups % dp == 0)]),
         "placement": draw.choice(["orchestrated", "packed", "random"]),
         "collective": draw.choice(["all-reduce", "all-gather", "reduce-scatter", "all-to-all"]),
-        "tp_bytes": draw.choice(["512KiB", "768KiB", "1MiB"]),
-        "dp_bytes": draw.choice(["128KiB", "256KiB"]),
+        "dp_bytes": draw.choice(["96KiB", "128KiB"]),
         "compute": draw.choice([0, 0.05, 0.1]),
     }
     return {"cluster": cluster, "job": job}
 
 
 def _to_scale(draw: random.Random, scenario: Document) -> Document:
-    tp_s = draw.uniform(0.2, 0.35)
-    slowdown = round(tp_s / run_once(scenario, "flow")["tp"]["time_s"])
-    scenario = scenario | {"slowdown": slowdown}
+    """Any collective sends about as much. More would load the host, and less would pass in the shaper's burst."""
+    job = scenario["job"] | {"tp_bytes": 1 << 20, "steps": 1}
+    tp = run_once(scenario | {"job": job}, "flow")["tp"]
+    gpu_bytes = tp["bytes"] / (job["tp"] * job["groups"])
+    job["tp_bytes"] = round(1024 * draw.uniform(*_KIB_FROM_A_GPU) * 1024 / gpu_bytes) * 1024
+    tp = run_once(scenario | {"job": job}, "flow")["tp"]
+    tp_s = max(draw.uniform(*_TP_S), 8 * tp["bytes"] / _MOST_BPS)
+    scenario = scenario | {"job": job, "slowdown": round(tp_s / tp["time_s"])}
     step_s = run_once(scenario, "flow")["step_s"]
-    return scenario | {"job": scenario["job"] | {"steps": max(_FEWEST_STEPS, round(_HEALTHY_RUN_S / step_s))}}
+    return scenario | {"job": job | {"steps": max(_FEWEST_STEPS, round(_HEALTHY_RUN_S / step_s))}}
 
 
 def _cost_of_a_fault(draw: random.Random, job: Document) -> Document:
@@ -100,7 +118,7 @@ def _cost_of_a_fault(draw: random.Random, job: Document) -> Document:
         cost["checkpoint_time"] = draw.choice([0, "50ms"])
         cost["restart_time"] = draw.choice(["200ms", "500ms"])
     if job["dp"] > 1 and draw.random() < 0.3:
-        cost["state_bytes"] = draw.choice(["256KiB", "512KiB"])
+        cost["state_bytes"] = draw.choice(["128KiB", "256KiB"])
     return cost
 
 

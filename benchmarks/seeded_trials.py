@@ -3,10 +3,10 @@
 import argparse
 
 
-def trial_options(description: str, *, count: int, of: str, labs: int) -> argparse.ArgumentParser:
+def trial_options(description: str, *, count: int, of: str, labs: int, seed: int = 0) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("count", type=_positive, nargs="?", default=count, help=f"how many {of} (default {count})")
-    parser.add_argument("--seed", type=int, default=0, help="the first seed (default 0)")
+    parser.add_argument("--seed", type=int, default=seed, help=f"the first seed (default {seed})")
     parser.add_argument("--labs", type=_positive, default=labs, help=f"how many labs run at once (default {labs})")
     return parser
 
