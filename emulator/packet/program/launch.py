@@ -1,6 +1,7 @@
 """One life of the program: from the routes and the start of its ranks until the last of its processes has gone."""
 
 import asyncio
+import shutil
 import signal
 import tempfile
 import time
@@ -157,4 +158,5 @@ class ProgramLaunch:
             await asyncio.sleep(_POLL_S)
         for output in self._outputs:
             output.close()
+        shutil.rmtree(self._folder, ignore_errors=True)  # it is in memory
         await asyncio.to_thread(self._routes.withdraw)

@@ -157,7 +157,8 @@ def test_only_survivors_hear_sigterm_and_restarts_run_out(tmp_path):
 
 
 def test_a_hung_node_is_found_by_the_detector_and_the_program_restarts_without_it():
-    script = '[ "$TORCHELASTIC_RESTART_COUNT" != 0 ] || exec sleep 60'
+    only_this_launch_has_a_folder = '[ "$(cd "$HBDLAB_SCRATCH/.." && echo *)" = "2 scratch" ]'
+    script = f'[ "$TORCHELASTIC_RESTART_COUNT" != 0 ] || exec sleep 60; {only_this_launch_has_a_folder}'
     detector = {"detector": {"heartbeat": "100ms", "timeout": "600ms"}}
     result = hbdlab.run(scenario(shell(script), [{"at": 0.2, "hang": "n1"}]) | detector)
     assert (result["program"]["restarts"], result["groups"]) in ((1, [["n0", "n2"]]), (1, [["n2", "n0"]]))
