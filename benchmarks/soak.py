@@ -1,120 +1,124 @@
-"""Random faults and repairs on real packets, under load. Usage: soak.py [FAULTS] [SEED]
+"""Random faults and repairs on real packets, under load, shared among six kinds of run.
 
-After each, the switches' own circuits must meet the checker's invariants, and probes must have crossed every ring.
+After four faults in five, the groups must meet the invariants, and after half of those every job that can must finish a
+step. No element may be wrong. Four times in each run all is repaired, and every process is weighed, the launcher too.
 """
 
-import asyncio
+import json
 import os
-import random
 import sys
-import time
-from contextlib import suppress
-from functools import partial
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from figures import report
-from processes import family, kib
+from footprints import Footprint, footprints
+from kinds_of_run import kinds_of_run
+from processes import family
+from seeded_trials import trial_options
+from soak_lab import OVER, SoakSpec
 
 import hbdlab
-from hbdlab.emulator.events import Steps
-from hbdlab.emulator.job.runner import JobRunner
-from hbdlab.emulator.packet.circuits.optical_ring import OpticalRing
-from hbdlab.emulator.packet.collectives import PacketCollectives
-from hbdlab.emulator.packet.lab import Lab
-from hbdlab.emulator.packet.options import LabOptions
-from hbdlab.emulator.packet.sandbox.launch import run_sandboxed
-from hbdlab.experiments.check.invariants import Snapshot
-from hbdlab.experiments.scenario import to_spec
-from hbdlab.topologies.faults import Fault
-from hbdlab.topologies.health import Health
+from hbdlab.emulator.events import Event, Noted, Steps
+from hbdlab.experiments.run.runner import Run, RunOptions
 
-SCENARIO = {
-    "cluster": {"nodes": 16, "tors_per_pod": 4, "dcn_rate": "6.4Tbps"},
-    "job": {"tp": 12, "groups": 4, "dp": 2, "tp_bytes": "64KiB", "dp_bytes": "32KiB", "patience": "10ms"},
-}
+KINDS = kinds_of_run(steps=10**9)
+MOST_GROWTH = 0.02
+"""Of memory. A result lists every recovery, and a median keeps up to 10,000 times."""
+_NOTHING = Footprint(0, 0.0, 0)
+_NEVER = {"at": "1d", "cut": ["tor0", "agg0"]}
+"""A job that lacks groups fails, unless some fault is still to come."""
 
 
-def next_fault(chance: random.Random, lab: Lab, health: Health) -> Fault:
-    ring = lab.spec.cluster.ring
-    cures = [Fault(0, "repair", (node,)) for node in sorted(health.dead)]
-    cures += [Fault(0, "mend", fibre=pair) for pair in sorted(health.cut)]
-    if chance.random() < len(cures) / 6:
-        return chance.choice(cures)
-    if chance.random() < 0.02:
-        return Fault(0, "restart")
-    if chance.random() < 0.3:
-        return Fault(0, "cut", fibre=chance.choice(sorted(set(ring.fibres()) - health.cut)))
-    return Fault(
-        0, "fail", tuple(chance.sample(sorted(set(range(ring.nodes)) - health.dead), chance.choice((1, 1, 2))))
-    )
+@dataclass
+class SoakOutcome:
+    kind: str
+    error: str = ""
+    steps: int = 0
+    wrong_elements: int = 0
+    struck: Counter[str] = field(default_factory=Counter)
+    weighings: list[dict[str, Footprint]] = field(default_factory=list)
+    files: list[int] = field(default_factory=list)
+
+    def add(self, event: Event) -> None:
+        if isinstance(event, Steps):
+            self.steps += event.count
+            self.wrong_elements += event.tp_wrong + event.dp_wrong
+        elif isinstance(event, Noted) and event.section == "soak":
+            note = json.loads(event.message)
+            sandbox = {kind: Footprint(*figures) for kind, figures in note["footprints"].items()}
+            outside = {pid: name for pid, name in family(os.getpid()).items() if name == "hbd-sandbox"}
+            self.weighings.append(sandbox | footprints(outside | {os.getpid(): "launcher"}))
+            self.struck = Counter(note["struck"])
+            self.files.append(note["files"])
 
 
-async def broken_invariants(lab: Lab) -> list[str]:
-    """Empty once all hold; otherwise what is still wrong after three seconds."""
-    deadline = time.monotonic() + 3
-    while True:
-        await asyncio.sleep(0.03)
-        snapshot = Snapshot(lab.spec.cluster, lab.spec.job.demand, lab.injector.health, dict(lab.hbd.rings.circuits))
-        wrong = [violation.message for violation in snapshot.violations()]
-        if sorted(snapshot.groups) != [live.nodes for live in lab.hbd.rings.groups]:
-            wrong.append("a ring is lit that no probe crossed")
-        if not wrong or time.monotonic() > deadline:
-            return wrong
+def soak(kind: str, faults: int, seed: int) -> SoakOutcome:
+    """This process is the run's launcher, as ``hbdlab run`` is."""
+    run = Run(hbdlab.load_scenario(KINDS[kind] | {"seed": seed, "faults": [_NEVER]}), RunOptions(rivals=False))
+    spec = run.engine.spec
+    run.engine = replace(run.engine, spec=replace(spec, extensions=(*spec.extensions, SoakSpec(faults, seed))))
+    outcome = SoakOutcome(kind)
+    with TemporaryDirectory() as folder:
+        try:
+            run.execute(Path(folder), outcome.add)
+        except hbdlab.HbdlabError as error:
+            outcome.error = "" if str(error) == OVER else str(error)
+    return outcome
 
 
-async def footprint(lab: Lab) -> tuple[float, int]:
-    """With everything repaired and running: MiB and descriptors of the processes that live through the soak."""
-    health = lab.injector.health
-    for cure in (Fault(0, "repair", tuple(health.dead)), *(Fault(0, "mend", fibre=pair) for pair in health.cut)):
-        await lab.injector.inject(cure)
-    await asyncio.sleep(2)
-    lasting = [pid for pid, name in family(1).items() if not name.startswith("rank-")]
-    descriptors = 0
-    for pid in lasting:
-        with suppress(OSError):
-            descriptors += len(os.listdir(f"/proc/{pid}/fd"))
-    return sum(kib(f"/proc/{pid}/status", "RssAnon") for pid in lasting) / 1024, descriptors
+def leaks(outcome: SoakOutcome) -> list[str]:
+    """What is more at the last weighing than at the first."""
+    first, last = outcome.weighings[0], outcome.weighings[-1]
+    found = [f"files in /run: {outcome.files}"] if outcome.files[-1] > outcome.files[0] else []
+    for kind, after in last.items():
+        before = first.get(kind, _NOTHING)
+        for figure, allowed in zip(Footprint._fields, (1, 1 + MOST_GROWTH, 1), strict=True):
+            if getattr(after, figure) > allowed * getattr(before, figure):
+                figures = ", ".join(f"{getattr(each.get(kind, _NOTHING), figure):.4g}" for each in outcome.weighings)
+                found.append(f"{kind}, {figure}: {figures}")
+    return found
 
 
-async def soak(count: int, seed: int, lab: Lab) -> dict:
-    await lab.hbd.first_groups()
-    lab.journal.begin()
-    chance = random.Random(seed)
-    found = {"wrong": 0, "broken": [], "footprints": []}
-
-    def count_wrong(steps: Steps) -> None:
-        found["wrong"] += steps.tp_wrong + steps.dp_wrong
-
-    job = JobRunner(lab.spec.job, lab.groups, PacketCollectives(lab, repair_pending=lambda: True), count_wrong)
-    lab.scheduler.start_service(job.run())
-    for number in range(1, count + 1):
-        await lab.injector.inject(fault := next_fault(chance, lab, lab.injector.health))
-        if chance.random() < 0.8:  # otherwise the next falls in the middle of this one's repair
-            found["broken"] += [f"{number}, {fault}: {wrong}" for wrong in await broken_invariants(lab)]
-            await asyncio.sleep(chance.uniform(0, 0.15))
-        if number % (count // 5) == 0:
-            found["footprints"].append(await footprint(lab))
-    return found | {"steps": job.steps_done}
+def table_row(outcome: SoakOutcome) -> str:
+    cells = [f"`{outcome.kind}`", f"{outcome.struck.total():,}", f"{outcome.steps:,}"]
+    for of_the_launcher in (False, True):
+        first, last = (
+            [each for kind, each in weighing.items() if (kind == "launcher") == of_the_launcher]
+            for weighing in (outcome.weighings[0], outcome.weighings[-1])
+        )
+        cells.append(" to ".join(f"{sum(each.mib for each in parts):.1f}" for parts in (first, last)))
+        cells.append(" to ".join(f"{sum(each.descriptors for each in parts)}" for parts in (first, last)))
+    return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
-    count, seed = map(int, [*sys.argv[1:], *("1000", "0")[len(sys.argv) - 1 :]])
-    spec = to_spec(hbdlab.load_scenario(SCENARIO, [f"job.steps={10**9}"]), 256_000)
-    with TemporaryDirectory() as logs:
+    parser = trial_options(__doc__, count=1000, of="faults and repairs", labs=3)
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS), help="of run (default all)")
+    options = parser.parse_args()
+    kinds, turns = options.kinds, range(len(options.kinds))
+    shares = [len(range(turn, options.count, len(kinds))) for turn in turns]
+    with ProcessPoolExecutor(options.labs, max_tasks_per_child=1) as pool:
+        outcomes = list(pool.map(soak, kinds, shares, (options.seed + turn for turn in turns)))
 
-        def in_the_sandbox(_: object) -> dict:
-            lab = Lab(spec, LabOptions(Path(logs)), OpticalRing, lambda events: None)
-            return lab.run(partial(soak, count, seed, lab))
-
-        found = run_sandboxed(in_the_sandbox)
-    print(*found["broken"][:10], sep="\n")
-    outcome = f"{found['steps']} steps, {found['wrong']} wrong elements, {len(found['broken'])} broken invariants"
-    report(f"{count} faults and repairs", outcome, target="none", met=not found["wrong"] and not found["broken"])
-    mib, descriptors = zip(*found["footprints"], strict=True)
-    sizes = ", ".join(f"{size:.1f}" for size in mib)
-    report("MiB after each fifth", sizes, target="no growth, within 2%", met=mib[-1] <= 1.02 * mib[0])
-    report("descriptors", ", ".join(map(str, descriptors)), target="no growth", met=descriptors[-1] <= descriptors[0])
+    failed = [each for each in outcomes if each.error]
+    ended = [each for each in outcomes if not each.error]
+    print("| Run | Faults | Steps | Sandbox, MiB | Descriptors | Launcher, MiB | Descriptors |")
+    print("|---|--:|--:|--:|--:|--:|--:|", *map(table_row, ended), sep="\n")
+    struck = sum((each.struck for each in outcomes), Counter())
+    print("\nBy kind:", ", ".join(f"{kind} {count}" for kind, count in struck.most_common()))
+    leaked = [f"{each.kind}: {leak}" for each in ended for leak in leaks(each)]
+    for line in (*(f"{each.kind}: {each.error}" for each in failed), *leaked):
+        print(f"WRONG: {line}")
+    wrong_elements = sum(each.wrong_elements for each in outcomes)
+    held = not (failed or wrong_elements)
+    measured = f"{wrong_elements} wrong elements; {len(failed)} runs broke an invariant or failed"
+    report(f"{struck.total():,} faults and repairs", measured, target="none", met=held)
+    target = f"none, and memory within {MOST_GROWTH:.0%}"
+    report("growth of any kind of process", f"{len(leaked)} leaks", target=target, met=not leaked)
+    sys.exit(0 if held and not leaked else 1)
 
 
 if __name__ == "__main__":
