@@ -1,16 +1,25 @@
-"""An event as a line of events.jsonl, and typed again from one."""
+"""An event as a line of events.jsonl, and typed again from one.
+
+Only the launcher and the readers of a log import this, so the processes that emit events do without Pydantic.
+"""
 
 import json
-import math
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
-from hbdlab.emulator.events import Event, LinkLoads
+from pydantic import ConfigDict, TypeAdapter
+from pydantic_core import from_json
+
+from hbdlab.emulator.events import Compared, Event, LinkLoads, SectionFigures, SizeTimed
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
+_WITH_UNTYPED_FIELDS = (Compared, SectionFigures, SizeTimed)
 
 
 def line_of(event: Event) -> str:
     """The event's line in events.jsonl."""
-    return json.dumps(event.record(), separators=(",", ":")) + "\n"
+    return _ENCODER.encode(event.record()) + "\n"
 
 
 def event_of(line: str) -> Event | None:
@@ -19,14 +28,17 @@ def event_of(line: str) -> Event | None:
     A later hbdlab may log more. So an unknown event gives None, and an unknown field is passed over.
     """
     try:
-        fields = _DECODER.decode(line)
+        # Pydantic's parser takes a third of the time, and refuses half a surrogate pair, which a file's name may hold.
+        fields = json.loads(line) if "\\ud" in line else from_json(line)
         check = event_checks().get(fields["event"])
     except (KeyError, TypeError, RecursionError) as error:
         raise ValueError("not an event") from error
     if check is None:
         return None
     event = check(fields)
-    if isinstance(event, LinkLoads) and any(len(both_ways) != 2 for both_ways in event.bytes.values()):
+    if isinstance(event, _WITH_UNTYPED_FIELDS):
+        json.dumps(fields, allow_nan=False)  # it refuses any number that is not finite
+    elif isinstance(event, LinkLoads) and set(map(len, event.bytes.values())) - {2}:
         raise ValueError("a link has two directions")
     return event
 
@@ -34,16 +46,9 @@ def event_of(line: str) -> Event | None:
 @cache
 def event_checks() -> dict[str, Callable[[object], Event]]:
     """By an event's name, what checks its fields and builds it."""
-    from pydantic import TypeAdapter  # slow to import, and the processes that only emit events do without it
-
-    return {kind.event: TypeAdapter(kind).validate_python for kind in Event.__subclasses__()}
+    return {kind.event: _check_of(kind) for kind in Event.__subclasses__()}
 
 
-def _finite(text: str) -> float:
-    value = float(text)
-    if not math.isfinite(value):
-        raise ValueError(f"{text} is not a finite number")
-    return value
-
-
-_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+def _check_of(kind: Any) -> Callable[[object], Event]:
+    # Pydantic takes no settings for a dataclass itself, and hands those of a union down to it.
+    return TypeAdapter(kind | None, config=ConfigDict(allow_inf_nan=False)).validator.validate_python

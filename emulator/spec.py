@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from hbdlab.emulator.extension import Extension
 from hbdlab.emulator.job.spec import Job, ScheduledJob
 from hbdlab.topologies.cluster import Cluster
 from hbdlab.topologies.faults import Fault
+
+if TYPE_CHECKING:  # it brings the job runner and numpy, which a packet run's launcher does without
+    from hbdlab.emulator.extension import Extension
 
 EngineName = Literal["packet", "flow"]
 Datapath = Literal["kernel", "ovs"]

@@ -1,7 +1,9 @@
 """The command line: one table of commands, and the exit status of each kind of error."""
 
 import errno
+import gc
 import io
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -23,6 +25,8 @@ def main() -> None:
             setattr(sys, name, io.StringIO())
     stop_on_signals()
     collect_garbage_rarely()
+    # Nothing here multiplies large matrices, and OpenBLAS's other threads would spin for 0.1 s when numpy is imported.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         _run_the_command()
     except KeyboardInterrupt:
@@ -33,6 +37,8 @@ def main() -> None:
         if not came_of_a_stop(error):
             raise
         sys.exit(INTERRUPTED)
+    finally:
+        gc.freeze()  # Python's last collection would visit all that a large run made, only for the process to end
 
 
 def _run_the_command() -> None:

@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from hbdlab.core.units import counted
@@ -142,6 +143,7 @@ def _with_groups(run: SavedRun, stops: list[Moment], faults: Sequence[FaultIncid
         return among[place] if place < len(among) and among[place].t <= t + SAME_INSTANT_S else None
 
     numbers = GroupNumbers()
+    node_called = cache(run.cluster.hbd.node)
     added = []
     late_switchings = list(switchings.values())
     shown_at = next(stop for stop in stops if stop.kind == "start")
@@ -156,8 +158,8 @@ def _with_groups(run: SavedRun, stops: list[Moment], faults: Sequence[FaultIncid
             else:
                 shown_at = Moment(max(change.t, shown_at.t), "groups", describe_change(change))
                 added.append(shown_at)
-        broken = [list(map(run.cluster.hbd.node, names)) for names in change.broken]
-        formed = [list(map(run.cluster.hbd.node, names)) for names in change.formed]
+        broken = [list(map(node_called, names)) for names in change.broken]
+        formed = [list(map(node_called, names)) for names in change.formed]
         shown_at.groups |= numbers.apply(broken, formed)
     return sorted(stops + added, key=lambda moment: moment.t)
 

@@ -100,8 +100,8 @@ class ToldRun:
         return settled
 
     def work_out_what_is_shared(self) -> None:
-        """The plots and the page all need the moments, so copies of this process should find them ready."""
-        _ = self.moments
+        """What both the plots and the page need, so that copies of this process find it ready."""
+        _ = self.moments, self.rates, self.work, self.step_chart
 
     def _moments_of(self, *kinds: str) -> dict[int | None, int]:
         return {moment.fault: number for number, moment in enumerate(self.moments) if moment.kind in kinds}
@@ -142,6 +142,9 @@ class ToldJobs(ToldRun):
     @cached_property
     def moments(self) -> list[Moment]:
         return self.replay.moments
+
+    def work_out_what_is_shared(self) -> None:
+        _ = self.moments, self.usage, self.step_chart
 
 
 def tell(saved: Sequence[SavedRun]) -> list[ToldRun]:

@@ -29,12 +29,12 @@ class LogWriter:
 
     def write(self, event: Event) -> None:
         line = line_of(event).encode()
-        with writing(self._path):
-            try:
-                written = 0
-                while written < len(line):
-                    written += self._file.write(line[written:])
-            except OSError:
+        try:
+            written = 0
+            while written < len(line):
+                written += self._file.write(line[written:])
+        except OSError:
+            with writing(self._path):
                 self._file.truncate(self._size)  # a full disk may have taken part of the line
                 raise
         self._size += len(line)

@@ -5,9 +5,7 @@ from typing import Self
 from pydantic import model_validator
 
 from hbdlab.core.units import format_time
-from hbdlab.emulator.detector.section import DetectorExtension
-from hbdlab.emulator.detector.spec import DetectorSpec
-from hbdlab.emulator.spec import RunSpec
+from hbdlab.emulator.spec import ExtensionSpec, RunSpec
 from hbdlab.experiments.scenario.section import KeyedError, Section, Time
 
 _SHORTEST_HEARTBEAT_S = 0.001
@@ -29,5 +27,8 @@ class DetectorSection(Section):
             )
         return self
 
-    def resolve(self, spec: RunSpec, slowdown: float) -> DetectorExtension:
+    def resolve(self, spec: RunSpec, slowdown: float) -> ExtensionSpec:
+        from hbdlab.emulator.detector.section import DetectorExtension  # it brings the job runner, and numpy
+        from hbdlab.emulator.detector.spec import DetectorSpec
+
         return DetectorExtension(DetectorSpec(self.heartbeat, self.timeout))

@@ -8,6 +8,7 @@ With one process, everything here is a plain call. That is what a library's call
 copy would lack.
 """
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -23,6 +24,7 @@ from typing import Generic, TypeVar
 
 from hbdlab.core.errors import MachineError
 from hbdlab.core.interrupts import STOP_SIGNALS, uninterrupted
+from hbdlab.core.processors import usual_jobs
 
 _Answer = TypeVar("_Answer")
 _MOST_PROCESSES = 4
@@ -30,13 +32,9 @@ _MOST_PROCESSES = 4
 _CURE = "run it on one core, as with taskset -c 0"
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def processes_for_a_command() -> int:
     """Windows cannot copy a process, and on macOS a copy may crash in the system's libraries."""
-    return min(cores(), _MOST_PROCESSES) if sys.platform == "linux" else 1
+    return min(usual_jobs(), _MOST_PROCESSES) if sys.platform == "linux" else 1
 
 
 def side_by_side(calls: Sequence[Callable[[], _Answer]], processes: int) -> Generator[_Answer, None, None]:
@@ -120,6 +118,7 @@ class _ForkedCall(Generic[_Answer]):
 def _serve(prepare: Callable[[], object], call: Callable[[], object], pipe: Connection) -> None:
     for each in STOP_SIGNALS:
         signal.signal(each, signal.SIG_IGN)
+    gc.freeze()  # or the collector would visit, and so copy, all that is shared with the parent
     threading.Thread(target=_end_with_the_parent, daemon=True).start()
     with suppress(Exception):  # the call meets the same trouble, and tells of it
         prepare()

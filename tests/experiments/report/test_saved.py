@@ -43,6 +43,8 @@ def test_any_damaged_value_of_a_result_gives_a_report_or_names_the_file(saved):
     [
         '{"event": "traffic", "t": 9, "hbd_by',
         '{"event": "traffic", "t": NaN, "hbd_bytes": 0, "dp_bytes": 0, "cross_tor_bytes": 0}',
+        '{"event": "traffic", "t": 1e999, "hbd_bytes": 0, "dp_bytes": 0, "cross_tor_bytes": 0}',
+        '{"event": "section", "t": 1, "name": "data", "figures": {"wait_s": [Infinity]}}',
         '{"event": "rings", "t": 1, "broken": 3, "formed": []}',
         '{"event": "links", "t": 1, "bytes": {"tor0-agg0": [1]}}',
         "[]",
