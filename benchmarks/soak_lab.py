@@ -24,6 +24,7 @@ from hbdlab.emulator.spec import RunSpec
 from hbdlab.experiments.check.invariants import Snapshot
 from hbdlab.experiments.check.tenancy import SharedSnapshot
 from hbdlab.topologies.faults import Fault
+from hbdlab.topologies.nodes import Group
 
 OVER = "the soak is over"
 _WEIGHINGS = 4
@@ -153,7 +154,7 @@ class Soak(Extension[Lab]):
             return wrong
         return wrong + (self._wrong_circuits(groups) if isinstance(lab.hbd, OpticalRing) else self._unused_room(groups))
 
-    def _wrong_circuits(self, groups: list) -> list[str]:
+    def _wrong_circuits(self, groups: list[Group]) -> list[str]:
         lab = self.platform
         state = self._spec.cluster, self._spec.job.demand, lab.injector.health, dict(lab.hbd.rings.circuits)
         snapshot = Snapshot(*state)
@@ -166,10 +167,11 @@ class Soak(Extension[Lab]):
             wrong.append("the lit rings are not those that probes crossed and the jobs run on")
         return wrong
 
-    def _unused_room(self, groups: list) -> list[str]:
-        cluster, demand = self._spec.cluster, self._spec.job.demand
-        size, unusable = demand.tp // cluster.hbd.gpus_per_node, self.platform.injector.health.damage(cluster).nodes
-        fit = min(demand.groups, sum(len(set(pool) - unusable) // size for pool in cluster.hbd.pools(size)))
+    def _unused_room(self, groups: list[Group]) -> list[str]:
+        hbd, demand = self._spec.cluster.hbd, self._spec.job.demand
+        size, damage = demand.tp // hbd.gpus_per_node, self.platform.injector.health.damage(self._spec.cluster)
+        uncut = [pool for pool in hbd.pools(size) if damage.fibres.isdisjoint(hbd.fibres_of(tuple(pool)))]
+        fit = min(demand.groups, sum(len(set(pool) - damage.nodes) // size for pool in uncut))
         return [] if len(groups) == fit else [f"{len(groups)} groups run, and {fit} fit"]
 
     async def _weigh(self) -> None:
