@@ -9,7 +9,7 @@ from hbdlab.topologies.hbd.khop import STANDARD_HOPS, KHopRing
 
 
 def capacity(ring: KHopRing, size: int, damage: Damage) -> int:
-    return len(FreeArcs(ring, size, damage).pack())
+    return FreeArcs(ring, size, damage).most_lines()
 
 
 def capacity_notes(hbd: Hbd) -> list[str]:

@@ -12,10 +12,13 @@ three ways, cheapest first: an unbroken run of free nodes, the next free nodes w
 dynamic programme. The cells are a ``bytearray``, so that the first two scan them in C.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
+from hbdlab.controllers.arcs.cells import FREE, SKIP, WALL, arc_of, period_of, walled_by
+from hbdlab.controllers.arcs.obstacles import obstacles
 from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.nodes import Group
@@ -26,9 +29,6 @@ Line = Sequence[int]
 """The positions of a group's nodes, rising."""
 Arrivals = Mapping[int, tuple[int, ...]]
 """For each hop by which a line can leave a node, the hops by which it can have arrived. 0 is the line's end."""
-
-FREE, SKIP, WALL = range(3)
-"""A line can use a position, or hop over it, or neither."""
 
 
 def is_whole(group: Group, damage: Damage) -> bool:
@@ -58,9 +58,11 @@ def _arrivals_as_lit(hops: frozenset[int]) -> Arrivals:
 class FreeArcs:
     """Where groups of ``size`` nodes can still go."""
 
-    def __init__(self, ring: KHopRing, size: int, damage: Damage, stuck: Stuck | None = None) -> None:
-        self.ring, self.size = ring, size
-        self.period = ring.nodes if ring.closed else ring.nodes + 1
+    def __init__(
+        self, ring: KHopRing, size: int, damage: Damage, stuck: Stuck | None = None, walls: bytearray | None = None
+    ) -> None:
+        """``walls`` is a lap of cells, in which the arcs of running groups are fenced already."""
+        self.ring, self.size, self.period = ring, size, period_of(ring)
         self._arrivals = _ring_arrivals(ring)
         self._stuck_arrivals: dict[int, Arrivals] = {}
         self._cut: set[tuple[int, int]] = set()
@@ -69,11 +71,12 @@ class FreeArcs:
         """What ``earliest`` has searched for since the last fence, by the node that it started from."""
         self._can_run_straight = 1 in self._arrivals.get(1, ())
 
-        cells = bytearray(self.period)
+        cells = bytearray(walls or self.period)
         if not ring.closed:
             cells[-1] = WALL
+        self._walls = cells * 2
         for node in damage.nodes:
-            cells[node] = SKIP
+            cells[node] = cells[node] or SKIP
         # The nodes that are stuck or have a cut fibre. Only the full search knows how to treat them.
         irregular = bytearray(self.period)
         for one, other in damage.fibres:
@@ -98,29 +101,15 @@ class FreeArcs:
 
     def arc(self, group: Group) -> tuple[int, int]:
         """The first and the last position that a group spans."""
-        low, high = min(group), max(group)
-        if high - low + self.ring.k < self.period or not self.ring.closed:
-            return low, high
-        # It may wrap past the last node, so follow its hops.
-        hops = (self.ring.hop_between(*pair) or 0 for pair in pairwise(group))
-        line = list(accumulate(hops, initial=group[0]))
-        first = min(line) % self.period
-        return first, first + min(max(line) - min(line), self.period - 1)
+        return arc_of(self.ring, group)
 
     def fence(self, groups: Sequence[Group]) -> None:
         """Keep new groups off the arcs of these."""
-        period = self.period
-        lap = self.cells[:period]
+        cells, walls, period = self.cells, self._walls, self.period
         for group in groups:
-            unbroken = group[-1] - group[0] == len(group) - 1  # Nearly all are, and this is the slow part of a repair.
-            for node in group if unbroken else self._spanned(group):
-                lap[node] = WALL
-        self.cells[:] = lap * 2
+            for node in walled_by(self.ring, group):
+                cells[node] = cells[node + period] = walls[node] = walls[node + period] = WALL
         self._found.clear()
-
-    def _spanned(self, group: Group) -> list[int]:
-        first, last = self.arc(group)
-        return [position % self.period for position in range(first, last + 1)]
 
     def room_around(self, first: int, last: int) -> int:
         """The free nodes from the nearest wall before ``first`` to the nearest after ``last``."""
@@ -162,7 +151,7 @@ class FreeArcs:
         ):
             return range(start, start + self.size)
         if node not in self._found:
-            self._found[node] = self._next_free_nodes(node) or self._search(node)
+            self._found[node] = self._find(node)
         line = self._found[node]
         if line is None or node == start:
             return line
@@ -176,27 +165,43 @@ class FreeArcs:
             start = line[-1] + 1
         return lines
 
-    def _next_free_nodes(self, start: int) -> Line | None:
-        """The next free nodes, if they make a line. They nearly always do, and then no search can beat them."""
+    def _find(self, start: int) -> Line | None:
+        """Stretch by stretch between the walls, since no line crosses one."""
+        walls, wide, stop = self._walls, bytes([FREE]) * self.size, start + self.period
+        while (start := walls.find(wide, start, stop)) >= 0:
+            wall = walls.find(WALL, start, stop)
+            end = stop if wall < 0 else wall
+            if wall < 0 or self.cells.count(FREE, start, end) >= self.size:
+                line = self._next_free_nodes(start, end)
+                if line := self._search(start, end) if line is None else line:
+                    return line
+            start = end
+        return None
+
+    def _next_free_nodes(self, start: int, stop: int) -> Line | None:
+        """The next free nodes, if they make a line. They nearly always do, and then no search can beat them.
+
+        Empty if there are too few, and None if only a search can tell.
+        """
         cells = self.cells
         line: list[int] = []
         at = start - 1
         arrived = 0
         while len(line) < self.size:
             previous = at
-            at = cells.find(FREE, previous + 1, start + self.period)
-            if at < 0 or self._irregular[at]:
-                return None
+            at = cells.find(FREE, previous + 1, stop)
+            if at < 0:
+                return []
             hop = at - previous
-            if hop > 1 and (hop > self.ring.k or cells.find(WALL, previous + 1, at) >= 0):
-                line.clear()  # Too few nodes lay before the wall or the gap, so start again behind it.
-            if line and arrived not in self._arrivals.get(hop, ()):
+            if hop > self.ring.k:
+                line.clear()  # Too few nodes lay before the gap, so start again behind it.
+            if self._irregular[at] or (line and arrived not in self._arrivals.get(hop, ())):
                 return None
             arrived = hop if line else 0
             line.append(at)
         return line
 
-    def _search(self, start: int) -> Line | None:
+    def _search(self, start: int, stop: int) -> Line | None:
         """Visit the free positions in order, and stop at the first where a line of ``size`` nodes can end.
 
         A set of lengths is an int, in which bit n stands for a line of n nodes, so one shift lengthens them all.
@@ -206,11 +211,8 @@ class FreeArcs:
         leaving_from: dict[int, dict[int, int]] = {}
         cells, period, cut = self.cells, self.period, self._cut
         hops = self._arrivals[0][1:]
-        previous = start - 1
-        while (at := cells.find(FREE, previous + 1, start + period)) >= 0:
-            if at > previous + 1 and cells.find(WALL, previous + 1, at) >= 0:
-                leaving_from.clear()
-            previous = at
+        at = start - 1
+        while (at := cells.find(FREE, at + 1, stop)) >= 0:
             arriving = arriving_at[at] = {0: 1 << 1}  # A line of one node starts here.
             for hop in hops:
                 source = at - hop
@@ -239,16 +241,40 @@ class FreeArcs:
 
     def pack(self) -> list[Line]:
         """A largest set of lines whose arcs do not overlap. It starts from n0 unless that costs a group."""
-        from_zero = self.chain(0, self.period)
-        if len(from_zero) == self.free_nodes() // self.size or not self.ring.closed:
-            return from_zero
-        for start in self._other_starts(from_zero):
-            lines = self.chain(start, start + self.period)
-            if len(lines) > len(from_zero):
-                return lines  # Only one line can wrap, so no start gains more.
-        return from_zero
+        start, _ = self._best_start()
+        return self.chain(start, start + self.period)
 
-    def _other_starts(self, from_zero: Sequence[Line]) -> Sequence[int]:
+    def most_lines(self) -> int:
+        """How many ``pack`` gives."""
+        return self._best_start()[1]
+
+    def _best_start(self) -> tuple[int, int]:
+        """Where to open the ring, and how many lines then fit."""
+        hard = obstacles(self.ring, self.cells, self._irregular) if self._can_run_straight else range(len(self.cells))
+        from_zero = self._count(0, hard)
+        if from_zero < self.free_nodes() // self.size and self.ring.closed:
+            for start in self._other_starts():
+                if (lines := self._count(start, hard)) > from_zero:
+                    return start, lines  # Only one line can wrap, so no start gains more.
+        return 0, from_zero
+
+    def _count(self, start: int, hard: Sequence[int]) -> int:
+        """The length of the ``chain`` for one lap, which is followed line by line only at the ``hard`` positions."""
+        lines, stop = 0, start + self.period
+        while True:
+            index = bisect_left(hard, start)
+            end = min(hard[index], stop) if index < len(hard) else stop
+            whole, left_over = divmod(self.cells.count(FREE, start, end), self.size)
+            if whole:
+                for _ in range(left_over + 1):
+                    end = self.cells.rfind(FREE, start, end)
+                lines, start = lines + whole, end + 1
+            line = self.earliest(start)
+            if not line or line[-1] >= stop:
+                return lines
+            lines, start = lines + 1, line[-1] + 1
+
+    def _other_starts(self) -> Sequence[int]:
         """Where else to open a closed ring: some largest set of lines has a border at one of these positions."""
         period, k = self.period, self.ring.k
         wall = self.cells.find(WALL, 0, period)
@@ -256,5 +282,6 @@ class FreeArcs:
         if wall >= 0 or dead_run >= 0:
             return [max(wall, dead_run)]  # No line crosses either.
         # Otherwise the border lies within the reach of any one line.
-        past_first_line = from_zero[0][-1] + 2 if from_zero else period
+        first_line = self.earliest(0)
+        past_first_line = first_line[-1] + 2 if first_line else period
         return range(1, min(past_first_line, self.size * k))

@@ -8,9 +8,11 @@ The best layout is a travelling-salesman problem. This is its greedy-edge heuris
 most ToRs first. On rails, where a node has a ToR in each, the ToR of its first GPU stands for them all.
 """
 
-from collections.abc import Iterable, Sequence
+from bisect import bisect_right, insort
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeVar
 
 from hbdlab.topologies.cluster import Cluster
 from hbdlab.topologies.dcn.fattree import FatTree
@@ -18,6 +20,8 @@ from hbdlab.topologies.nodes import Group
 
 Seats = tuple[int, ...]
 """The ToR of each node of a group. A group's second node under one ToR counts as sitting under another."""
+
+_Member = TypeVar("_Member")
 
 _MOST_COMPARED = 8
 """Under a large ToR, a group is compared with only this many others, which keeps the work linear."""
@@ -50,7 +54,7 @@ def dp_layout(cluster: Cluster, groups: Sequence[Group], dp: int) -> DpLayout:
     if dp == 1:
         return DpLayout(tuple((index,) for index in order), tuple(shards))
     tors = cluster.dcn.racks
-    seats = [_seats(group, tors) for group in groups]
+    seats = [seats_of(group, tors) for group in groups]
     by_seats: dict[Seats, list[int]] = {}
     for index in order:
         by_seats.setdefault(seats[index], []).append(index)
@@ -62,11 +66,14 @@ def dp_layout(cluster: Cluster, groups: Sequence[Group], dp: int) -> DpLayout:
             del alike[-dp:]
         rest += alike
     rest.sort(key=seats.__getitem__)
-    chains = _chains([seats[index] for index in rest], dp)
-    for ranks in _fill(chains, dp):
+    by_length: dict[int, list[tuple[int, ...]]] = {}
+    strung = [range(len(rest))] if is_one_ring(len(rest), dp) else chains([seats[index] for index in rest], dp)
+    for chain in strung:
+        by_length.setdefault(len(chain), []).append(tuple(chain))
+    for ranks in packed_into_sets(by_length, dp):
         members = tuple([rest[rank] for rank in ranks])
         sets.append(members)
-        matched = _matched_shards(tuple([groups[member] for member in members]), tors)
+        matched = matched_shards(tuple([groups[member] for member in members]), tors)
         for member, holders in zip(members, matched, strict=True):
             shards[member] = holders
     sets.sort(key=lambda members: (-len(members), groups[members[0]]))
@@ -81,21 +88,23 @@ def listed_layout(groups: Sequence[Group], dp: int) -> DpLayout:
 
 def cross_tor_share(tree: FatTree, layout: DpLayout) -> float:
     """Of the DP rings' hops between nodes, the share that leave their ToR."""
-    tors = tree.racks
     hops = crossing = 0
     for members in layout.sets:
         if len(members) > 1:
-            sender = layout.shards[members[-1]]
-            for member in members:
-                receiver = layout.shards[member]
-                hops += len(receiver)
-                crossing += len([1 for one, other in zip(sender, receiver, strict=False) if (one - other) % tors])
-                sender = receiver
+            shards = [layout.shards[member] for member in members]
+            hops += sum(map(len, shards))
+            crossing += hops_across_tors(shards, tree.racks)
     return crossing / hops if hops else 0.0
 
 
+def hops_across_tors(shards: Sequence[Group], tors: int) -> int:
+    """Between the nodes of one DP set, whose groups are in shard order."""
+    pairs = zip([shards[-1], *shards], shards, strict=False)
+    return len([1 for ends in pairs for one, other in zip(*ends, strict=False) if (one - other) % tors])
+
+
 @lru_cache(_REMEMBERED)
-def _seats(group: Group, tors: int) -> Seats:
+def seats_of(group: Group, tors: int) -> Seats:
     seats = [node % tors for node in group]
     if len(set(seats)) < len(seats):
         taken: set[int] = set()
@@ -106,11 +115,14 @@ def _seats(group: Group, tors: int) -> Seats:
     return tuple(seats)
 
 
-def _chains(seats: Sequence[Seats], dp: int) -> list[list[int]]:
+def is_one_ring(groups: int, dp: int) -> bool:
+    """Whether so few make one set, of which every order is the same ring."""
+    return 0 < groups <= min(dp, 3)
+
+
+def chains(seats: Sequence[Seats], dp: int) -> list[Sequence[int]]:
     """String the groups into chains of at most ``dp``, in which neighbours share many ToRs."""
     count = len(seats)
-    if count <= min(dp, 3):  # every order is the same ring
-        return [list(range(count))]
     chain_of = [[rank] for rank in range(count)]
     for _, one, other in _closest_pairs(seats):
         left, right = chain_of[one], chain_of[other]
@@ -143,35 +155,42 @@ def _closest_pairs(seats: Sequence[Seats]) -> list[tuple[int, int, int]]:
     return sorted(pairs)
 
 
-def _fill(chains: Iterable[list[int]], dp: int) -> list[list[int]]:
-    """Pack the chains into sets of ``dp``, longest first. A chain is cut only when no whole one fits."""
-    by_length: dict[int, list[list[int]]] = {}
-    for members in chains:
-        if members:
-            by_length.setdefault(len(members), []).append(members)
-    sets: list[list[int]] = []
-    while by_length:
-        if not sets or len(sets[-1]) == dp:
-            sets.append([])
-        room = dp - len(sets[-1])
-        length = max([length for length in by_length if length <= room], default=min(by_length))
-        members = by_length[length].pop()
-        if not by_length[length]:
-            del by_length[length]
-        sets[-1] += members[:room]
-        if length > room:
-            by_length.setdefault(length - room, []).append(members[room:])
-    return sets
+def packed_into_sets(by_length: dict[int, list[tuple[_Member, ...]]], dp: int) -> list[tuple[_Member, ...]]:
+    """Pack the chains into sets of ``dp``, longest first. A chain is cut only when no whole one fits.
+
+    It uses up ``by_length``, whose lists it takes from their ends. None of them may be empty.
+    """
+    lengths = sorted(by_length)
+    sets = []
+    members: tuple[_Member, ...] = ()
+    while lengths:
+        room = dp - len(members)
+        at = max(bisect_right(lengths, room) - 1, 0)
+        length = lengths[at]
+        alike = by_length[length]
+        taken = max(room // length, 1)
+        members = sum(alike[: -taken - 1 : -1], members)
+        del alike[-taken:]
+        if not alike:
+            del lengths[at], by_length[length]
+        if len(members) >= dp:
+            sets.append(members[:dp])
+            if rest := members[dp:]:
+                if len(rest) not in by_length:
+                    insort(lengths, len(rest))
+                by_length.setdefault(len(rest), []).append(rest)
+            members = ()
+    return [*sets, members] if members else sets
 
 
 @lru_cache(_REMEMBERED)
-def _matched_shards(dp_set: tuple[Group, ...], tors: int) -> tuple[Group, ...]:
+def matched_shards(dp_set: tuple[Group, ...], tors: int) -> tuple[Group, ...]:
     """Reorder each group's nodes so that a shard stays under the ToR that it has in the group before."""
     # For the first group and for the one before this: the run of shards that sits under each ToR.
-    first = before = {seat: run for run, seat in enumerate(_seats(dp_set[0], tors))}
+    first = before = {seat: run for run, seat in enumerate(seats_of(dp_set[0], tors))}
     shards = [dp_set[0]]
     for group in dp_set[1:]:
-        own = _seats(group, tors)
+        own = seats_of(group, tors)
         runs = [before.get(seat, _UNMATCHED) for seat in own]
         if _UNMATCHED in runs:
             free = set(range(len(own))).difference(runs)

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from itertools import combinations, islice
 
-from hbdlab.controllers.arcs.free_arcs import FREE, FreeArcs, Line
+from hbdlab.controllers.arcs.cells import FREE
+from hbdlab.controllers.arcs.free_arcs import FreeArcs, Line
 from hbdlab.controllers.placement.lines import Lines
 from hbdlab.topologies.nodes import Group
 

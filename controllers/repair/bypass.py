@@ -9,7 +9,8 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from heapq import heapify, heappop, heappush
 
-from hbdlab.controllers.arcs.free_arcs import FREE, WALL, FreeArcs
+from hbdlab.controllers.arcs.cells import FREE, WALL
+from hbdlab.controllers.arcs.free_arcs import FreeArcs
 from hbdlab.topologies.nodes import Group
 
 MOST_OPTIONS = 16

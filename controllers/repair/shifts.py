@@ -14,27 +14,19 @@ for that, ``_nearly_cheapest`` puts a price on gain, which leaves plain interval
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from hbdlab.controllers.arcs.cells import open_stretches
 from hbdlab.controllers.arcs.free_arcs import FreeArcs, Line
+from hbdlab.controllers.repair.running import RunningGroups
+from hbdlab.controllers.repair.windows import ShiftWindow, WindowSearch
 from hbdlab.topologies.nodes import Group
 
 MOST_TIES = 8
 MOST_STEPS = 5000
 """The exact search takes windows x gain steps from each anchor. Only hundreds of faults at once need more than this."""
-
-
-class ShiftWindow(NamedTuple):
-    after: int
-    before: int
-    """The indexes of the groups on each side, which stay. They go on counting round the ring."""
-    gain: int
-
-    @property
-    def cost(self) -> int:
-        return self.before - self.after - 1
 
 
 class Shift(NamedTuple):
@@ -48,73 +40,56 @@ _CheapestByGain = dict[int, tuple[int, list[_WindowSet]]]
 """For each gain, its least cost and the sets of windows that have it."""
 
 
-def gentlest_shifts(arcs: FreeArcs, running: Sequence[Group], need: int) -> list[Shift]:
-    """The ways to fit ``need`` more groups that dissolve the fewest of ``running``. None if all must go."""
+def gentlest_shifts(arcs: FreeArcs, running: RunningGroups, spares: Sequence[int], need: int) -> list[Shift]:
+    """The ways to fit ``need`` more groups that dissolve the fewest of ``running``. None if all must go.
+
+    ``spares`` are the healthy nodes of no group, rising.
+    """
     if not running:
         return []
-    row = _GroupRow(arcs, running)
-    short = need - row.held[row.count]
+    gaps = _Gaps(arcs, running)
+    short = need - gaps.held(len(running))
     if short <= 0:
-        return [row.shift(())]
-    windows = list(row.windows(short))
-    return [row.shift(chosen) for chosen in _choose(windows, row.count, short)]
+        return [gaps.shift(())]
+    windows = list(WindowSearch(arcs, running.row, spares, gaps.held).windows(short))
+    return [gaps.shift(chosen) for chosen in _choose(windows, len(running), short)]
 
 
-class _GroupRow:
-    """The running groups in ring order, with the gaps between them. Indexes go on for a second lap."""
+class _Gaps:
+    """The lines that fit between the running groups, with nobody shifted."""
 
-    def __init__(self, arcs: FreeArcs, running: Sequence[Group]) -> None:
-        self._arcs = arcs
-        self.count = count = len(running)
-        period = arcs.period
-        self._in_order = sorted((arcs.arc(group), group) for group in running)
-        self._starts = [first + lap for lap in (0, period) for (first, _), _ in self._in_order]
-        ends = [last + lap for lap in (-period, 0, period) for (_, last), _ in self._in_order]
-        self._reaches = list(accumulate(ends, max))[count:]
-        """The furthest end of any group so far. Interleaved groups overlap, so it may not be this group's own."""
-        self._gaps: list[list[Line]] = [
-            arcs.chain(reach + 1, start) if start - reach > arcs.size else []
-            for reach, start in zip(self._reaches[:count], self._starts[1:], strict=False)
-        ]
-        """The lines that fit after each group, with nobody shifted."""
-        self.held = list(accumulate(map(len, self._gaps * 2), initial=0))
-        """How many lines fit in all the gaps before each group."""
+    def __init__(self, arcs: FreeArcs, running: RunningGroups) -> None:
+        self._arcs, self._row = arcs, running.row
+        row = running.row
+        before_room = {
+            index % len(row)
+            for stretch in open_stretches(running.walls, arcs.size)
+            for index in range(row.first_to_start_after(stretch.start) - 1, row.first_to_start_after(stretch[-1]))
+        }
+        self._indexes = sorted(before_room)
+        self._lines = [arcs.chain(row.reach(index) + 1, row.start(index + 1)) for index in self._indexes]
+        """Those after each of these groups."""
+        self._held = list(accumulate(map(len, self._lines), initial=0))
 
-    def windows(self, need: int) -> Iterator[ShiftWindow]:
-        """Every window that no shorter one, and no pair of shorter ones, can stand in for."""
-        arcs, starts, reaches, held = self._arcs, self._starts, self._reaches, self.held
-        longest = self.count  # Once one window gains enough alone, none that is longer can be of use.
-        for after in range(self.count):
-            if starts[after + 1] == reaches[after] + 1 and reaches[after + 1] - reaches[after] == arcs.size:
-                continue  # The next group could not sit any tighter.
-            line = arcs.earliest(reaches[after] + 1)
-            formed = best_gain = 0
-            for before in range(after + 1, after + longest + 1):
-                while line and line[-1] < starts[before]:
-                    formed += 1
-                    line = arcs.earliest(line[-1] + 1)
-                dissolved = before - after - 1
-                gain = formed - dissolved - (held[before] - held[after])
-                if gain > best_gain:
-                    best_gain = gain
-                    yield ShiftWindow(after, before, gain)
-                if best_gain >= need:
-                    longest = before - after
-                    break
-                if not line or line[-1] >= reaches[before]:
-                    break  # Dissolving this group would win no ground, so a longer window is two shorter ones.
+    def held(self, index: int) -> int:
+        """How many fit in all the gaps before this group."""
+        if not self._held[-1]:
+            return 0
+        laps, index = divmod(index, len(self._row))
+        return laps * self._held[-1] + self._held[bisect_left(self._indexes, index)]
 
     def shift(self, windows: _WindowSet) -> Shift:
         """Pack these windows afresh, and fill the gaps outside them."""
+        row = self._row
         dissolved: list[Group] = []
         lines: list[Line] = []
         repacked_gaps: set[int] = set()
         for after, before, _ in windows:
-            dissolved += [self._in_order[index % self.count][1] for index in range(after + 1, before)]
-            lines += self._arcs.chain(self._reaches[after] + 1, self._starts[before])
-            repacked_gaps.update(index % self.count for index in range(after, before))
-        for index, gap in enumerate(self._gaps):
-            if gap and index not in repacked_gaps:
+            dissolved += map(row.group, range(after + 1, before))
+            lines += self._arcs.chain(row.reach(after) + 1, row.start(before))
+            repacked_gaps.update(index % len(row) for index in range(after, before))
+        for index, gap in zip(self._indexes, self._lines, strict=True):
+            if index not in repacked_gaps:
                 lines += gap
         return Shift(dissolved, [self._arcs.group(line) for line in lines])
 

@@ -150,7 +150,7 @@ class Allocation:
         hbd = self._cluster.hbd
         if isinstance(hbd, PooledHbd):
             return sum(len(pool) // size for pool in usable_pools(hbd, size, self._damage, taken))
-        return len(FreeArcs(self._cluster.ring, size, self._damage.with_nodes(taken), self._stuck).pack())
+        return FreeArcs(self._cluster.ring, size, self._damage.with_nodes(taken), self._stuck).most_lines()
 
     def _repaired(self, job: JobDemand, taken: Set[int]) -> list[Group]:
         stuck = {node: hops for node, hops in self._stuck.items() if node not in taken}

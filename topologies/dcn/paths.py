@@ -17,6 +17,9 @@ from hbdlab.topologies.dcn.ecmp import Hashers, Headers
 from hbdlab.topologies.dcn.fattree import FatTree
 from hbdlab.topologies.dcn.routes import Routes, hash_seed
 
+NO_WAY = -1
+_STRAIGHT_WAYS = 4
+
 
 class Crossings(NamedTuple):
     """Flow ``flow[i]`` crosses ``way[i]``."""
@@ -47,7 +50,7 @@ class PathFinder:
         return [cable for part in parts for cable in self._cables_of[part]]
 
     def between(self, sources: Ints, targets: Ints, headers: Headers) -> list[Crossings]:
-        """The ways that flows take from one ToR to another."""
+        """The ways that flows take from one ToR to another: first those of any that are walked, then tier by tier."""
         flows = np.flatnonzero(sources != targets)
         if not isinstance(self._dcn, FatTree):
             return [self.walk(flows, sources, targets, headers)]
@@ -59,6 +62,17 @@ class PathFinder:
             self.walk(flows[~straight], sources, targets, headers),
             *self._straight(self._dcn, flows[straight], sources, targets, headers, planes[straight]),
         ]
+
+    def table(self, sources: Ints, targets: Ints, headers: Headers) -> Ints:
+        """The same as a row of ways for each flow, in no order, and with ``NO_WAY`` where a row has room to spare."""
+        parts = self.between(sources, targets, headers)
+        walked = parts.pop(0) if len(parts) != _STRAIGHT_WAYS else Crossings(sources[:0], sources[:0])
+        places = np.arange(walked.flow.size) - walked.flow.searchsorted(walked.flow)
+        table = np.full((sources.size, max(_STRAIGHT_WAYS, places.max(initial=0) + 1)), NO_WAY)
+        table[walked.flow, places] = walked.way
+        for place, (flows, ways) in enumerate(parts):
+            table[flows, place] = ways
+        return table
 
     def walk(self, flows: Ints, sources: Ints, targets: Ints, headers: Headers) -> Crossings:
         """Follow the routing tables, switch by switch."""

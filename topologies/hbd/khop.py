@@ -183,8 +183,12 @@ class KHopRing(Hbd):
         def is_dark(node: int) -> bool:
             return all(far in dead or fibre(node, far) in cut for far in self.neighbours(node))
 
-        suspects = set[int]().union(*cut, *map(self.neighbours, dead))
-        return set(filter(is_dark, suspects))
+        if not self.closed:
+            return set(filter(is_dark, set[int]().union(*cut, *map(self.neighbours, dead))))
+        # Any other than the ends of a cut fibre lies midway between two dead nodes.
+        nodes, k = self.nodes, self.k
+        midway = [(node + k) % nodes for node in dead if (node + 2 * k) % nodes in dead]
+        return set(filter(is_dark, set(midway).union(*cut)))
 
     def lane_ends(self, pair: Fibre) -> list[tuple[int, int]]:
         """The four (node, port) ends of a fibre pair's two lanes, those at its first node first."""
