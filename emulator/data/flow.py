@@ -9,9 +9,9 @@ from hbdlab.emulator.data.loading import Loading
 from hbdlab.emulator.data.protocol import FIRST_READER_PORT, RETRY_S, Admission, chunk_bytes, response_head
 from hbdlab.emulator.data.reads import Read, Request
 from hbdlab.emulator.data.spec import DataSpec, ServerFault
-from hbdlab.emulator.flow.network import FluidTransfer
 from hbdlab.emulator.flow.sharing import Paths
 from hbdlab.emulator.flow.simulation import Simulation
+from hbdlab.emulator.flow.transfers import FluidTransfer
 from hbdlab.emulator.job.engine import Engine
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.topologies.addresses import server_number

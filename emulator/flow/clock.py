@@ -79,14 +79,13 @@ class Clock:
 
     def mark(self) -> None:
         self._acted_since_the_mark = False
-        self._carried_at_the_mark = self.network.carried.copy()
+        self.network.mark()
 
     def undisturbed_s(self) -> float:
         return 0.0 if self._acted_since_the_mark or not self.network.idle else self.next_action - self.now
 
     def repeat(self, copies: int, seconds: float) -> None:
-        carried = self.network.carried
-        carried += copies * (carried - self._carried_at_the_mark)
+        self.network.repeat(copies)
         self.network.advance(min(self.now + seconds, self.next_action))
 
     def run_out(self) -> None:

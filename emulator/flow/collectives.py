@@ -10,7 +10,9 @@ from hbdlab.core.arrays import Floats
 from hbdlab.emulator.events import Traffic
 from hbdlab.emulator.flow.clock import Clock
 from hbdlab.emulator.flow.dcn import FluidDcn
-from hbdlab.emulator.flow.dp import DpRings, SimulatedDp, dp_rings, one_way
+from hbdlab.emulator.flow.dp import ForeseenDp, SimulatedDp
+from hbdlab.emulator.flow.dp_hops import DpHops, one_way
+from hbdlab.emulator.flow.dp_loads import DpLoads
 from hbdlab.emulator.flow.spanning_tp import SpanningTp
 from hbdlab.emulator.flow.stages import FlowStages
 from hbdlab.emulator.flow.tp import SimulatedTp
@@ -35,8 +37,13 @@ class FlowCollectives:
         self._tp_paths = TpPaths(spec, clock.network, dcn) if spanning else None
         self._dp: list[SimulatedDp] = []
         self._shares: Mapping[Group, float] = {}
-        self._dp_rings: DpRings | None = None
-        self._dp_rings_stale = True
+        self._dp_hops = DpHops(spec, dcn)
+        self._dp_loads: DpLoads | None = None
+        if alone and not spec.extensions:  # one may look at the flows
+            self._dp_loads = DpLoads(self._dp_hops, clock.network, dcn)
+            dcn.before_changes.append(self._meet_others)
+        self._changed_groups = set(groups)
+        """Those that have come or gone since DP last ran."""
         self._sent = np.zeros(3)
         """What the collectives that have ended sent, in the order of the fields of ``Traffic``."""
         workload = spec.job.workload
@@ -53,18 +60,22 @@ class FlowCollectives:
 
     def start(self, collective: Collective, groups: Collection[Group]) -> Running:
         if collective.role == "dp":
-            self._dp.append(SimulatedDp(self._current_dp_rings, collective.size_bytes, self._clock))
-            return self._dp[-1]
+            self._meet_others()
+            self._update_the_dp_hops()
+            if self._dp_loads and self._clock.network.idle:
+                return self._start_dp(ForeseenDp(self._dp_hops, self._dp_loads, collective.size_bytes, self._clock))
+            return self._start_dp(SimulatedDp(self._dp_hops.rings, collective.size_bytes, self._clock))
         self._groups.recoveries.resumed(groups, self.now)
         if self._tp_paths:
+            self._meet_others()
             self._tp.append(SpanningTp(self._spec, collective, groups, self._clock, self._tp_paths))
         else:
             self._tp.append(SimulatedTp(self._spec, collective, groups, self._clock, self._shares))
         return self._tp[-1]
 
     def send(self, pairs: Sequence[tuple[int, int]], size_bytes: int) -> Running:
-        self._dp.append(SimulatedDp(partial(one_way, self._spec, pairs, self._dcn), size_bytes, self._clock))
-        return self._dp[-1]
+        self._meet_others()
+        return self._start_dp(SimulatedDp(partial(one_way, self._spec, pairs, self._dcn), size_bytes, self._clock))
 
     def on_stages(self, seating: Seating) -> StageEngine:
         assert self._stages
@@ -84,6 +95,8 @@ class FlowCollectives:
     def mark(self) -> None:
         self._sent_at_the_mark = self._sent_so_far()
         self._clock.mark()
+        if self._dp_loads:
+            self._dp_loads.mark()
 
     def undisturbed_s(self) -> float:
         return self._clock.undisturbed_s()
@@ -91,6 +104,8 @@ class FlowCollectives:
     def repeat(self, copies: int, seconds: float) -> None:
         self._sent += copies * (self._sent_so_far() - self._sent_at_the_mark)
         self._clock.repeat(copies, seconds)
+        if self._dp_loads:
+            self._dp_loads.repeat(copies)
 
     def set_shares(self, shares: Mapping[Group, float]) -> None:
         """``shares`` holds, for each slowed group, what is left of its HBD rate."""
@@ -108,7 +123,8 @@ class FlowCollectives:
 
     def dp_alone_s(self, collective: Collective) -> float | None:
         """What a DP collective would take if it began now, without letting time pass. None if there is no DP ring."""
-        if not (rings := self._current_dp_rings()):
+        self._update_the_dp_hops()
+        if not (rings := self._dp_hops.rings()):
             return None
         network = self._clock.network
         transfer = network.start(rings.paths, rings.bus_factors * collective.size_bytes)
@@ -144,12 +160,12 @@ class FlowCollectives:
             self._sent[1:] += dp.sent_bytes, dp.bytes_across_tors
 
     def _groups_changed(self, broken: Collection[Group], formed: Collection[Group]) -> None:
-        self._dp_rings_stale = True
+        self._changed_groups ^= set(broken) ^ set(formed)
         if self._tp_paths:
             self._tp_paths.forget(broken)
 
     def _routes_changed(self) -> None:
-        self._dp_rings_stale = True
+        self._dp_hops.routes_changed()
         if self._stages:
             self._stages.reroute()
         for run in self._dp:
@@ -160,8 +176,16 @@ class FlowCollectives:
             if isinstance(tp, SpanningTp):
                 tp.reroute()
 
-    def _current_dp_rings(self) -> DpRings | None:
-        if self._dp_rings_stale:
-            self._dp_rings = dp_rings(self._spec, self._groups, self._dcn)
-            self._dp_rings_stale = False
-        return self._dp_rings
+    def _start_dp(self, run: SimulatedDp) -> Running:
+        run.start()
+        self._dp.append(run)
+        return run
+
+    def _meet_others(self) -> None:
+        for run in self._dp:
+            run.meet_others()
+
+    def _update_the_dp_hops(self) -> None:
+        if self._changed_groups:
+            self._dp_hops.toggle(self._changed_groups)
+            self._changed_groups = set()

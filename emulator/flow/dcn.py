@@ -41,6 +41,10 @@ class FluidDcn:
         self.between_switches = slice(self.to_gpu[-1] + 1, int(nowhere[0]))
         """The numbers of the links that no GPU has to itself."""
         self._node_links: dict[str, Ints] = {}
+        self.rate_changes = 0
+        self.has_slow_ports = False
+        self.also_carried: list[Callable[[], Floats]] = []
+        """Each gives the bytes that crossed each way without being played out on the network."""
 
     def for_one_job(self) -> "FluidDcn":
         """The same links and routes, with listeners that go when the job does."""
@@ -58,12 +62,14 @@ class FluidDcn:
         """Rates change at once. Routes do not, so flows over a dead link stall until ``converge``."""
         for listener in self.before_changes:
             listener()
+        self.rate_changes += 1
         slowed = health.slow_in_the_dcn
         rates = self._full_bps.copy()
         for cable in set(self._finder.cables_of([*health.dead_switches, *health.cut_uplinks, *slowed])):
             rates[cable] *= health.uplink_share(self.cables[cable])
         self._network.set_rates(np.append(self._up, self._down), np.append(rates, rates))
         tor_shares = np.array([slowed.get(tor_name(tor), 1.0) for tor in range(self._dcn.tors)])
+        self.has_slow_ports = bool((tor_shares < 1).any())
         self._network.set_rates(self.to_gpu, self._gpu_bps * tor_shares[self.tor_of(np.arange(self.to_gpu.size))])
 
     def converge(self, health: Health) -> None:
@@ -76,8 +82,11 @@ class FluidDcn:
 
     def loads(self) -> dict[str, list[int]]:
         """Bytes up and down each cable that has carried any."""
-        both = np.rint(self._network.carried[np.stack([self._up, self._down], axis=1)])
-        return {"-".join(self.cables[i]): list(map(int, both[i])) for i in np.flatnonzero(both.any(axis=1))}
+        carried = sum((count() for count in self.also_carried), self._network.carried[self.between_switches])
+        both = np.rint(carried).reshape(2, -1).T
+        used = np.flatnonzero(both.any(axis=1))
+        loads = zip(used.tolist(), both[used].tolist(), strict=True)
+        return {"-".join(self.cables[cable]): [int(up), int(down)] for cable, (up, down) in loads}
 
     def tor_of(self, gpus: Ints) -> Ints:
         tors, _ = self._dcn.attachment(*np.divmod(gpus, self._gpus_per_node))
@@ -91,6 +100,11 @@ class FluidDcn:
         headers = Headers(self.address_of(sources), self.address_of(targets), port)
         middle = self.between_tors(self.tor_of(sources), self.tor_of(targets), headers)
         return Paths.joined([Paths(flows, self.from_gpu[sources]), middle, Paths(flows, self.to_gpu[targets])])
+
+    def ways_between(self, sources: Ints, targets: Ints) -> Ints:
+        """For DP between these GPUs, ``PathFinder.table``. Way 0 is the first link ``between_switches``."""
+        headers = Headers(self.address_of(sources), self.address_of(targets), DP_PORT)
+        return self._finder.table(self.tor_of(sources), self.tor_of(targets), headers)
 
     def between_tors(self, sources: Ints, targets: Ints, headers: Headers) -> Paths:
         """The links between switches that each flow crosses."""

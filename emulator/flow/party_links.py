@@ -13,9 +13,10 @@ import numpy as np
 
 from hbdlab.core.arrays import Floats, Ints
 from hbdlab.emulator.flow.clock import Clock
-from hbdlab.emulator.flow.network import FluidNetwork, FluidTransfer
+from hbdlab.emulator.flow.network import FluidNetwork
 from hbdlab.emulator.flow.party_paths import PartyPath
 from hbdlab.emulator.flow.sharing import Paths, fair_rates
+from hbdlab.emulator.flow.transfers import FluidTransfer
 from hbdlab.emulator.job.seating import Party
 
 _ROUNDING = 1e-9

@@ -1,11 +1,11 @@
 """Who decides which groups exist: a controller, or for an HBD without circuits a rule."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
 from hbdlab.controllers.openflow.state_machine import BURST_S
-from hbdlab.controllers.repair import repair
+from hbdlab.controllers.repair.ongoing import OngoingRepair
 from hbdlab.controllers.sharing import Held, JobDemand, share
 from hbdlab.emulator.events import Emit
 from hbdlab.emulator.flow.messages import MAX_NODES, ModelledMessages
@@ -19,7 +19,7 @@ from hbdlab.topologies.nodes import Group
 
 
 class Planner(Protocol):
-    def plan(self, now: float, news: Sequence[Fault]) -> list[Group]:
+    def plan(self, now: float, news: Sequence[Fault]) -> Collection[Group]:
         """The groups that exist once these further faults have been dealt with."""
 
 
@@ -50,11 +50,11 @@ class BuiltinPlanner:
         self._messages = ModelledMessages(spec.cluster, emit) if logged else None
         self._health = Health()
         self._damage: Damage | None = None
-        self._settled: list[Group] = []
-        self._groups: list[Group] = []
+        self._repair = OngoingRepair(spec.cluster, spec.job.demand)
+        self._groups = frozenset[Group]()
         self._planned_at = -math.inf
 
-    def plan(self, now: float, news: Sequence[Fault]) -> list[Group]:
+    def plan(self, now: float, news: Sequence[Fault]) -> frozenset[Group]:
         for fault in news:
             self._health = self._health.after(fault)
             if self._messages:
@@ -70,10 +70,10 @@ class BuiltinPlanner:
         return self._groups
 
     def _settle(self) -> None:
-        self._settled = self._groups
+        self._repair.settle()
 
-    def _choose(self, damage: Damage) -> list[Group]:
-        return repair(self._spec.cluster, self._spec.job.demand, self._settled, damage)
+    def _choose(self, damage: Damage) -> frozenset[Group]:
+        return self._repair.plan(damage)
 
 
 class SharingPlanner(BuiltinPlanner):
@@ -91,8 +91,8 @@ class SharingPlanner(BuiltinPlanner):
     def _settle(self) -> None:
         self._held = self._shared.allotted
 
-    def _choose(self, damage: Damage) -> list[Group]:
+    def _choose(self, damage: Damage) -> frozenset[Group]:
         tenants = self._shared.tenants
         demands = [tenants[each.name].demand for each in self._demands]  # some may have started since they asked
         self._shared.allotted = share(self._spec.cluster, demands, self._held, damage)
-        return self._shared.all_allotted()
+        return frozenset(self._shared.all_allotted())

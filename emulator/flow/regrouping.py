@@ -5,7 +5,7 @@ groups that it moves. After the switching time the new groups exist.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,7 +18,7 @@ from hbdlab.topologies.faults import Fault
 from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.hbd.pooled import CubePods
 from hbdlab.topologies.health import Health
-from hbdlab.topologies.nodes import Fibre, Group
+from hbdlab.topologies.nodes import Group
 
 RESTART_S = 1.0
 """How long a controller takes to start."""
@@ -48,10 +48,15 @@ class Regrouping:
         self._switching_s = spec.switching_s if isinstance(spec.cluster.hbd, KHopRing | CubePods) else 0.0
         """Only optical switches have circuits to set."""
         self._health, self._damage = Health(), Damage()
+        self._planned = frozenset[Group]()
+        self._dark_groups: set[Group] = set()
+        """Those of the planned ones that are not lit."""
         self._lit_groups: set[Group] = set()
         """The groups whose circuits are set. A cut or a drain leaves them set."""
         self._lit_group_of: dict[int, Group] = {}
         self._whole_groups: set[Group] = set()
+        self._to_look_at: set[Group] = set()
+        """Those that may have broken or become whole since the job last heard."""
         self._ready_at: dict[Group, float] = {}
         """The groups that are being switched."""
         self._news: deque[_News] = deque()
@@ -61,7 +66,8 @@ class Regrouping:
 
     def start(self) -> None:
         """Light the first groups, before time begins."""
-        self._light(self._planner.plan(0.0, []))
+        self._planned = frozenset(self._planner.plan(0.0, []))
+        self._light(self._planned)
         self._update_the_job()
 
     def plan_again(self) -> None:
@@ -72,7 +78,8 @@ class Regrouping:
     def strike(self, fault: Fault, health: Health) -> None:
         now = self._clock.now
         was_stopped = self._health.controller_stopped
-        self._health, self._damage = health, health.damage(self._spec.cluster)
+        self._health = health
+        self._note_the_damage(health.damage(self._spec.cluster))
         if fault.kind == "restart" or (fault.kind == "start" and was_stopped):
             self._controller_back_at = now + RESTART_S
         elif fault.kind == "stop":  # its channels close now. It is news too, to keep its place among the others
@@ -88,6 +95,11 @@ class Regrouping:
         arrives = now + self._spec.detection_s + self._lag(fault)
         self._news.append(_News(now, arrives, fault))
         self._clock.at(arrives, self._plan)
+
+    def _note_the_damage(self, damage: Damage) -> None:
+        changed = (damage.nodes ^ self._damage.nodes).union(*(damage.fibres ^ self._damage.fibres))
+        self._to_look_at.update(self._lit_group_of[node] for node in changed if node in self._lit_group_of)
+        self._damage = damage
 
     def _forget_circuits(self, dead: set[int]) -> None:
         self._darken({self._lit_group_of[node] for node in dead if node in self._lit_group_of})
@@ -120,13 +132,20 @@ class Regrouping:
         elif not self._demand_changed:
             return
         self._demand_changed = False
-        planned = set(self._planner.plan(now, [news.fault for news in heard]))
-        self._darken(self._lit_groups - planned)
+        self._take_the_plan(frozenset(self._planner.plan(now, [news.fault for news in heard])))
         ready = now + self._switching_s
-        new = {group for group in planned - self._lit_groups if self._health.dead.isdisjoint(group)}
+        new = filter(self._health.dead.isdisjoint, self._dark_groups)
         self._ready_at = {group: self._ready_at.get(group, ready) for group in new}
         self._update_the_job()
         self._clock.at(ready, partial(self._switch, planned_at=now))
+
+    def _take_the_plan(self, planned: frozenset[Group]) -> None:
+        if planned is not self._planned:
+            dropped = self._planned - planned
+            self._darken(dropped & self._lit_groups)
+            self._dark_groups -= dropped
+            self._dark_groups |= planned - self._planned
+            self._planned = planned
 
     def _switch(self, planned_at: float) -> None:
         ready = [group for group, at in self._ready_at.items() if at <= self._clock.now]
@@ -139,22 +158,29 @@ class Regrouping:
     def _light(self, groups: Iterable[Group]) -> None:
         for group in groups:
             self._lit_groups.add(group)
+            self._dark_groups.discard(group)
+            self._to_look_at.add(group)
             self._lit_group_of.update(dict.fromkeys(group, group))
 
-    def _darken(self, groups: set[Group]) -> None:
+    def _darken(self, groups: Set[Group]) -> None:
         self._lit_groups -= groups
+        self._dark_groups |= groups
+        self._to_look_at |= groups
         for group in groups:
             for node in group:
                 self._lit_group_of.pop(node, None)
 
     def _update_the_job(self) -> None:
         """Give the job the groups that are lit and whole."""
-        hurt = {*map(self._lit_group_of.get, self._damage.nodes), *map(self._group_on, self._damage.fibres)}
-        before, self._whole_groups = self._whole_groups, self._lit_groups.difference(hurt)
-        broken = before - self._whole_groups
+        in_question, self._to_look_at = self._to_look_at, set()
+        whole = set(filter(self._is_whole, in_question))
+        broken, formed = (in_question - whole) & self._whole_groups, whole - self._whole_groups
+        self._whole_groups -= broken
+        self._whole_groups |= formed
         self._set_shares(self._health.hbd_shares(self._spec.cluster.hbd, self._lit_group_of.get))
-        self._groups.change(self._clock.now, broken, formed=self._whole_groups - before)
+        self._groups.change(self._clock.now, broken, formed)
 
-    def _group_on(self, pair: Fibre) -> Group | None:
-        group = self._lit_group_of.get(pair[0])
-        return group if group and pair in self._spec.cluster.hbd.fibres_of(group) else None
+    def _is_whole(self, group: Group) -> bool:
+        if group not in self._lit_groups or not self._damage.nodes.isdisjoint(group):
+            return False
+        return not self._damage.fibres or self._damage.fibres.isdisjoint(self._spec.cluster.hbd.fibres_of(group))

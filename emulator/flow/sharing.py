@@ -18,6 +18,7 @@ SLACK = 0.005
 """With more flows, freed bandwidth may lie idle for this share of the time that has passed."""
 WINDOW_BYTES = 4 << 20
 """The most that a flow has in flight: Linux's largest send buffer, by default."""
+_SHORT_PATH = 64
 _ROUNDING = 1e-9
 
 
@@ -102,13 +103,16 @@ class Drained(NamedTuple):
 
 
 def drain(
-    paths: Paths, capacity: Floats, left: Floats, owner: Ints, seconds: float, slack: float, *, timed: bool
+    paths: Paths, capacity: Floats, left: Floats, counts: list[int], seconds: float, slack: float, *, timed: bool
 ) -> Drained:
     """Run the flows for ``seconds``, or until all those of one owner have ended.
 
-    Owners are numbered from 0, and each has bytes left.
+    The owners have ``counts`` of the flows, one after another, and each has bytes left.
     """
-    elapsed, owners = 0.0, int(owner.max()) + 1
+    if left.size == 1 and paths.link.size <= _SHORT_PATH:
+        return _drain_one(paths, capacity, float(left[0]), seconds)
+    elapsed, owners = 0.0, len(counts)
+    firsts = np.cumsum([0, *counts[:-1]])
     ended_after = np.full(left.size, math.inf)
     while True:
         running = left > 0
@@ -121,8 +125,7 @@ def drain(
         rates = np.where(running, fair_rates(paths, capacity, left.size), 1.0)
         with np.errstate(divide="ignore"):
             needed = left / rates
-        longest = np.zeros(owners)
-        np.maximum.at(longest, owner, needed)
+        longest = np.maximum.reduceat(needed, firsts)
         stride = float(needed[running].min())
         if np.count_nonzero(running) > EXACT_FLOWS:
             stride = min(max(stride, slack * (elapsed + stride)), float(longest.min()))
@@ -136,6 +139,19 @@ def drain(
         elapsed += stride
         if out_of_time or longest.min() <= stride * (1 + _ROUNDING):
             return Drained(elapsed, left, ended_after)
+
+
+def _drain_one(paths: Paths, capacity: Floats, left: float, seconds: float) -> Drained:
+    """One flow goes at the pace of its slowest link. Arrays would cost ten times as much as this arithmetic."""
+    crossings: dict[int, float] = {}
+    links = paths.link.tolist()
+    for link, times in zip(links, [1.0] * len(links) if paths.times is None else paths.times.tolist(), strict=True):
+        crossings[link] = crossings.get(link, 0.0) + times
+    rate = min((capacity.item(link) / times for link, times in crossings.items()), default=math.inf)
+    needed = left / rate if rate else math.inf
+    if needed <= seconds * (1 + _ROUNDING) and rate:
+        return Drained(min(needed, seconds), np.zeros(1), np.array([needed]))
+    return Drained(seconds, np.array([left - rate * seconds if rate else left]), np.array([math.inf]))
 
 
 def _certain_end(paths: Paths, capacity: Floats, left: Floats) -> float | None:

@@ -57,9 +57,10 @@ class SimulatedTp:
         self._group_bytes = ranks * cost.rank_bytes
         self._sending_s = cost.sending_s(spec.hbd_bps)
         self._latency_s = cost.links_in_a_row * spec.hop_latency_s
-        full_pace = _Pace(clock.now, self._latency_s + self._sending_s)
-        self._pace_of = dict.fromkeys(groups, full_pace)
-        self._groups_at = Counter({full_pace: len(groups)})
+        self._full_pace = _Pace(clock.now, self._latency_s + self._sending_s)
+        self._groups = set(groups)
+        self._other_paces: dict[Group, _Pace] = {}
+        self._groups_at = Counter({self._full_pace: len(groups)})
         self._abandoned = 0.0
         """The shares that aborted groups had done, added up."""
         for group, share in shares.items():
@@ -75,18 +76,23 @@ class SimulatedTp:
 
     def set_share(self, group: Group, share: float) -> None:
         """From now on the group's slowest link has ``share`` of the full rate."""
-        now, pace = self._clock.now, self._pace_of.get(group)
-        if pace is None or now >= pace.ends:
+        now, pace = self._clock.now, self._other_paces.get(group, self._full_pace)
+        if group not in self._groups or now >= pace.ends:
             return
-        self._remove(group)
+        self._leave(pace, 1)
         seconds = self._latency_s + self._sending_s / share
-        self._pace_of[group] = _Pace(now, seconds, pace.progress(now), pace.spent_s + now - pace.since)
-        self._groups_at[self._pace_of[group]] = 1
+        self._other_paces[group] = _Pace(now, seconds, pace.progress(now), pace.spent_s + now - pace.since)
+        self._groups_at[self._other_paces[group]] = 1
 
     def abort(self, groups: Collection[Group]) -> None:
-        for group in groups:
-            if group in self._pace_of:
-                self._abandoned += self._remove(group).progress(self._clock.now)
+        aborted = self._groups.intersection(groups)
+        self._groups -= aborted
+        paces = Counter(self._other_paces.pop(group) for group in sorted(aborted.intersection(self._other_paces)))
+        if at_full_pace := len(aborted) - paces.total():
+            paces[self._full_pace] = at_full_pace
+        for pace, count in paces.items():
+            self._leave(pace, count)
+            self._abandoned += count * pace.progress(self._clock.now)
 
     def timings(self) -> list[Timing]:
         return [Timing(pace.spent_s + pace.rest_s, groups) for pace, groups in self._groups_at.items()]
@@ -95,9 +101,7 @@ class SimulatedTp:
         running = sum(groups * pace.progress(self._clock.now) for pace, groups in self._groups_at.items())
         return (self._abandoned + running) * self._group_bytes
 
-    def _remove(self, group: Group) -> _Pace:
-        pace = self._pace_of.pop(group)
-        self._groups_at[pace] -= 1
+    def _leave(self, pace: _Pace, groups: int) -> None:
+        self._groups_at[pace] -= groups
         if not self._groups_at[pace]:
             del self._groups_at[pace]
-        return pace

@@ -174,7 +174,7 @@ class Recoveries:
 
     def charge_the_open(self, lost_s: float) -> None:
         """The job lost this time because some groups are still missing. Their faults share it equally."""
-        for recovery in self._open:
+        for recovery in self._open if lost_s else ():
             recovery.lost_s += lost_s / len(self._open)
 
     def step_ended(self) -> None:

@@ -1,7 +1,10 @@
 """One step's way through its graph of operations, while groups come and go."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Collection, Iterable
+from itertools import accumulate
+from operator import attrgetter
 from statistics import median
 
 from hbdlab.emulator.events import Steps
@@ -45,9 +48,9 @@ class _Computing:
 class _InEachGroup:
     """A TP collective. The groups that begin it together are one batch, which an engine may simulate as one."""
 
-    def __init__(self, collective: Collective, engine: Engine, groups: Collection[Group]) -> None:
+    def __init__(self, collective: Collective, engine: Engine, groups: JobGroups) -> None:
         self._collective, self._engine = collective, engine
-        self._owing = set(groups)
+        self._owing = groups.as_a_set()
         self.runs: dict[Running, set[Group]] = {}
 
     def advance(self) -> bool:
@@ -65,7 +68,8 @@ class _InEachGroup:
         self._owing.update(formed)
         for run, batch in self.runs.items():
             run.abort(broken)
-            self.runs[run] = batch.difference(broken)
+            if not batch.isdisjoint(broken):
+                self.runs[run] = batch.difference(broken)
 
     def abort(self) -> None:
         for run, batch in self.runs.items():
@@ -203,10 +207,10 @@ def _median_s(timings: list[Timing]) -> float:
     """The time in the median group."""
     if len(timings) == 1:
         return timings[0].seconds
-    every_group: list[float] = []
-    for timing in timings:
-        every_group += [timing.seconds] * timing.alike
-    return median(every_group)
+    timings = sorted(timings, key=attrgetter("seconds"))
+    up_to = list(accumulate(timing.alike for timing in timings))
+    middle = {(up_to[-1] - 1) // 2, up_to[-1] // 2}
+    return median(timings[bisect_right(up_to, rank)].seconds for rank in middle)
 
 
 def _wire_s(collectives: list[list[Timing]]) -> float | None:

@@ -7,7 +7,7 @@ from types import coroutine
 from hbdlab.emulator.extension import Task
 from hbdlab.emulator.flow.clock import Clock
 from hbdlab.emulator.flow.jobs.solo import SoloStep
-from hbdlab.emulator.flow.network import FluidTransfer
+from hbdlab.emulator.flow.transfers import FluidTransfer
 
 _ROUNDING = 1e-14
 """A job that is woken for its last step must find that it fits."""

@@ -12,7 +12,8 @@ from hbdlab.core.errors import ExperimentError
 from hbdlab.emulator.flow.clock import Clock, run_to_end
 from hbdlab.emulator.flow.collectives import FlowCollectives
 from hbdlab.emulator.flow.dcn import FluidDcn
-from hbdlab.emulator.flow.network import FluidNetwork, FluidTransfer
+from hbdlab.emulator.flow.network import FluidNetwork
+from hbdlab.emulator.flow.transfers import FluidTransfer
 from hbdlab.emulator.job.groups import JobGroups
 from hbdlab.emulator.job.runner import run_once
 from hbdlab.emulator.job.spec import Job

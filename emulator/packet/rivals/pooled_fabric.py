@@ -48,7 +48,7 @@ class PooledFabric(LabHbd):
 
     def start(self) -> None:
         self._journal.emit(SectionFigures(self._scheduler.now, "lab", {"datapath": self._options.datapath}))
-        self._planned = self._planner.plan(self._scheduler.now, [])
+        self._planned = sorted(self._planner.plan(self._scheduler.now, []))
 
     def lanes(self, group: Group, kind: CollectiveKind, dcn_endpoint: DcnEndpoints) -> RingLanes:
         if isinstance(self._hbd, FixedRings):
@@ -99,7 +99,7 @@ class PooledFabric(LabHbd):
                 self._noticed = reduce(Health.after, news, self._noticed)
                 self._shares = self._ledger.decide(self._noticed.damage(self._spec.cluster))
             else:
-                self._planned = self._planner.plan(now, news)
+                self._planned = sorted(self._planner.plan(now, news))
             self._groups.recoveries.switched(self._scheduler.now, self._scheduler.now)
             self._update_the_job()
 

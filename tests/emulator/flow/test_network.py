@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hbdlab.emulator.flow import tangle
 from hbdlab.emulator.flow.network import FluidNetwork
 from hbdlab.emulator.flow.sharing import EXACT_FLOWS, Paths, fair_rates
 
@@ -75,6 +76,36 @@ def test_every_flow_has_a_full_link_on_which_no_flow_is_faster(capacity, paths):
 
 def test_a_finished_flow_hands_its_bandwidth_on():
     assert end_of_each([100], [[0, 100, [0]], [0, 300, [0]], [3, 50, [0]]]) == pytest.approx([2, 4.5, 4])
+
+
+def end_of_each_by_solving_all(links, flows):
+    """The same, with every rate worked out again at every start and end."""
+    starts, left = (np.array([flow[field] for flow in flows], float) for field in (0, 1))
+    paths, now, ends = Paths.of([path for _, _, path in flows]), 0.0, np.full(len(flows), math.inf)
+    while left.any():
+        running = (starts <= now) & (left > 0)
+        rates = fair_rates(paths.only(running), np.array(links), len(flows))[running]
+        needed = left[running] / rates
+        then = min([*(now + needed), *starts[starts > now]])
+        left[running] = np.where(now + needed <= then, 0, left[running] - rates * (then - now))
+        ends[running], now = then, then
+    return ends.tolist()
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("repeats", [1, 300], ids=["short paths", "wide transfers"])
+def test_solving_only_the_transfers_that_meet_gives_the_ends_of_solving_all(seed, repeats):
+    links, flows = random_flows(seed, 150 + 40 * seed, 50, spread_s=repeats, sizes=range(10**6, 10**9, 10**6))
+    flows = [[start, size, path * repeats] for start, size, path in flows]
+    assert end_of_each(links, flows) == pytest.approx(end_of_each_by_solving_all(links, flows), rel=1e-9)
+
+
+def test_a_transfer_that_shares_no_link_is_solved_once_however_many_others_come_and_go(monkeypatch):
+    solved, drain = [], tangle.drain
+    monkeypatch.setattr(tangle, "drain", lambda *given, **keys: solved.append(given[2].size) or drain(*given, **keys))
+    ends = end_of_each([100] * 200, [[flow, 20_000 + flow, [flow]] for flow in range(200)])
+    assert ends == pytest.approx([flow + 200 + flow / 100 for flow in range(200)])
+    assert solved == [1] * 200
 
 
 def test_a_dead_link_stalls_its_flow_until_it_is_rerouted():
