@@ -1,19 +1,19 @@
 """The address plan. ECMP hashes addresses, so both engines must give every host the same one.
 
-In the DCN a host is 10.ToR.place.port, where ``place`` counts the nodes under that ToR. The functions that give numbers
-take arrays too.
+In the DCN a host is 10.ToR.place.port, where ``place`` counts the nodes under that ToR. Past ToR 255 it runs on into
+11.0.0.0, which is harmless since a lab has no route out. The functions that give numbers take arrays too.
 """
 
 from hbdlab.topologies.dcn.base import Dcn, Numbers
 
-DCN_PREFIX = "10.0.0.0/8"
+DCN_PREFIX = "10.0.0.0/7"
 HBD_PREFIX = "172.16.0.0/12"
 _FIRST_SERVER = 128
 """Servers share the first place under their ToR with a node, above its GPUs."""
 
 
 def tor_prefix(tor: int) -> str:
-    return f"{dotted(10 << 24 | tor << 16)}/16"
+    return f"{dotted((10 << 24) + (tor << 16))}/16"
 
 
 def gpu_number(dcn: Dcn, node: Numbers, gpu: Numbers) -> Numbers:

@@ -39,13 +39,14 @@ class CommunicatorRun:
         """``changed`` is called when a ring has connected, ended or failed."""
         self._ranks, self._communicator, self._collective, self._changed = ranks, communicator, collective, changed
         self.rings: list[RingRun] = []
+        self._unfinished: set[RingRun] = set()
         self.failures: list[str] = []
         self._retry: asyncio.TimerHandle | None = None
         self._begin()
 
     @property
     def done(self) -> bool:
-        return self._retry is None and all(ring.done for ring in self.rings)
+        return self._retry is None and not self._unfinished
 
     @property
     def seconds(self) -> float:
@@ -72,10 +73,13 @@ class CommunicatorRun:
             self._ranks.run(ring, self._collective, port, communicator.epoch, self._ring_changed)
             for ring in communicator.rings
         ]
+        self._unfinished = set(self.rings)
 
-    def _ring_changed(self) -> None:
-        if failure := next((ring.failure for ring in self.rings if ring.failure), None):
-            self.failures.append(failure)
+    def _ring_changed(self, ring: RingRun) -> None:
+        if ring.done:
+            self._unfinished.discard(ring)
+        if ring.failure:
+            self.failures.append(ring.failure)
             self.abort()
             self._retry = asyncio.get_running_loop().call_later(RETRY_S, self._begin)
         self._changed()

@@ -17,7 +17,7 @@ from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.hbd.pooled import FixedRings, NoHbd, SwitchedDomains
 
 MAX_NODES = 1024
-MAX_TORS = 256
+MAX_TORS = 512
 MAX_NODES_PER_TOR = 256
 MAX_UPLINKS = 8
 MAX_CONNECTIONS = 1 << 15

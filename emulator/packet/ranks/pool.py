@@ -93,7 +93,7 @@ class Ranks:
         self._send_orders()
 
     def run(
-        self, ring: RingLanes, collective: Collective, port: int, epoch: int, changed: Callable[[], object]
+        self, ring: RingLanes, collective: Collective, port: int, epoch: int, changed: Callable[[RingRun], object]
     ) -> RingRun:
         """Start a collective. ``changed`` is called when it has connected, ended or failed."""
         kind, size = collective.kind, collective.size_bytes

@@ -15,7 +15,7 @@ class RingRun:
     serial: int
     port: int
     waiting: set[Gpu]
-    changed: Callable[[], object]
+    changed: Callable[["RingRun"], object]
     lanes: RingLanes
     reports: list[RankReport] = field(default_factory=list)
     connected: list[float] = field(default_factory=list)
@@ -51,4 +51,4 @@ class RingRun:
         else:
             self.failure = f"{gpu_name(*report.gpu)}: {report.state}"
         if self.failure or self.done or (report.state == "connected" and self.running_since):
-            self.changed()
+            self.changed(self)

@@ -7,6 +7,7 @@ import socket
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import NoReturn
 
@@ -26,6 +27,9 @@ WIND_UP = signal.SIGUSR1
 
 _OWN_NETWORK = "/proc/thread-self/ns/net"
 _NAMED = Path("/run/netns")
+_FRESH_PROC = "/run/proc"
+_CALLS_A_MOUNT = 64
+_sysctl_calls = count()
 _SIOCSIFFLAGS = 0x8914
 _ORDINARY = 1000
 
@@ -104,6 +108,7 @@ def _private_mounts() -> None:
         syscalls.mount(f"/proc/self/fd/{descriptor}", path, flags=MS_BIND | MS_REC)
         os.close(descriptor)
     _NAMED.mkdir()
+    os.mkdir(_FRESH_PROC)
 
 
 def _loopback_up() -> None:
@@ -115,9 +120,13 @@ def _loopback_up() -> None:
 
 def set_sysctls(settings: Mapping[str, object]) -> None:
     """Write net.* settings of the current network namespace. A key that ends in ? may be absent from the kernel."""
+    # One mount of /proc compares a name with its twin in every namespace that it has seen, which takes quadratic time.
+    if next(_sysctl_calls) % _CALLS_A_MOUNT == 0:
+        syscalls.mount("proc", _FRESH_PROC, "proc", MS_LOCKED_DOWN)
     for key, value in settings.items():
         try:
-            Path("/proc/sys/net", key.rstrip("?")).write_text(str(value))
+            with open(f"{_FRESH_PROC}/sys/net/{key.rstrip('?')}", "wb", buffering=0) as setting:
+                setting.write(str(value).encode())
         except OSError:
             if not key.endswith("?"):
                 raise

@@ -29,7 +29,7 @@ def in_two_pairs(work):
             ring = {
                 (node, gpu): (Lane(gpu, "hbd0", f"10.0.0.{2 - gpu}", "hbd0", f"10.0.0.{2 - gpu}"),) for gpu in (0, 1)
             }
-            run = ranks.run(ring, Collective("tp", "tp", "all-reduce", size), PORT, epoch, lambda: None)
+            run = ranks.run(ring, Collective("tp", "tp", "all-reduce", size), PORT, epoch, lambda _: None)
             await until(lambda: run.done or run.failure, seconds)
             return run
 
