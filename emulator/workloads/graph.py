@@ -24,6 +24,8 @@ class Collective:
     kind: CollectiveKind
     size_bytes: int
     after: tuple[str, ...] = ()
+    first_hops: int | None = None
+    """TP stops after so many hops round its ring. Only a packet lab's rehearsal does."""
 
 
 Operation = Compute | Collective

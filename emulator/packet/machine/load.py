@@ -17,10 +17,10 @@ from hbdlab.emulator.workloads.graph import Collective
 from hbdlab.emulator.workloads.staged import Exchange, Grid, StagedWorkload
 
 # Processor time in the lab, in units of ``frame_s``. Fitted to runs of several sizes that filled an EPYC.
-_PER_FRAME = 0.9
-_PER_PACKET = 6.0
-_PER_STAGE = 12.0
-_PER_COLLECTIVE = 50.0
+_PER_FRAME = 0.5
+_PER_PACKET = 4.4
+_PER_STAGE = 2.0
+_PER_COLLECTIVE = 30.0
 _PER_OVS_FRAME, _PER_OVS_FRAME_AND_NODE = 6.0, 0.4
 
 

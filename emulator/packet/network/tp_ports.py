@@ -39,6 +39,8 @@ def tp_load(spec: RunSpec, collective: Collective) -> PortLoad:
     ranks = workload.grid.tp if isinstance(workload, StagedWorkload) else spec.job.demand.tp
     relayed = not isinstance(hbd, NoHbd | SwitchedDomains)
     sent, links = collective_cost(kind, ranks, size, relayed=relayed)
+    if hops := collective.first_hops:
+        sent, links = sent * hops / stages(kind, ranks), links * hops // stages(kind, ranks)
     if relayed:
         return PortLoad(2, sent / 2, spec.hbd_bps / 2, links, links_a_stage=1, connections=2)
     rate_bps = spec.dcn_bps if tp_crosses_the_dcn(spec) else spec.hbd_bps

@@ -35,6 +35,8 @@ class Order(NamedTuple):
     size_bytes: int
     ranks: int
     lanes: tuple[Lane, ...]
+    first_hops: int | None
+    """The collective stops after so many."""
 
 
 class Abort(NamedTuple):

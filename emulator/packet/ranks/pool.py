@@ -101,7 +101,7 @@ class Ranks:
         orders = self._unsent[run] = []
         for gpu, lanes in ring.items():
             self._runs[gpu][port] = run
-            orders.append((gpu, Order(run.serial, port, epoch, kind, size, len(ring), lanes)))
+            orders.append((gpu, Order(run.serial, port, epoch, kind, size, len(ring), lanes, collective.first_hops)))
         self._send_orders()
         return run
 

@@ -7,7 +7,7 @@ from select import EPOLLIN, EPOLLOUT
 
 from hbdlab.emulator.packet.ranks.connections import Connections
 from hbdlab.emulator.packet.ranks.orders import Abort, Order, RankReport
-from hbdlab.emulator.packet.ranks.schedules import Schedule, direct_schedule, one_way_schedule, ring_schedule
+from hbdlab.emulator.packet.ranks.schedules import Schedule, cut_short, direct_schedule, one_way_schedule, ring_schedule
 from hbdlab.emulator.packet.ranks.transfer import Transfer
 from hbdlab.emulator.packet.ranks.waits import Poller, Waiter, Waiting
 from hbdlab.topologies.dcn.routes import TP_PORT
@@ -21,7 +21,8 @@ def _schedule(order: Order, index: int) -> Schedule:
         return one_way_schedule(elements, lane.place, order.serial)
     if lane.shift:
         return direct_schedule(elements, lane.place, order.ranks, lane.shift, order.serial)
-    return ring_schedule(order.kind, elements, lane.place, order.ranks, index, len(order.lanes), order.serial)
+    whole = ring_schedule(order.kind, elements, lane.place, order.ranks, index, len(order.lanes), order.serial)
+    return cut_short(whole, order.first_hops) if order.first_hops else whole
 
 
 class Rank:

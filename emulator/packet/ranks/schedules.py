@@ -7,6 +7,7 @@ numbers. Sums are then exact in float32 whatever their order, and every element 
 
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -84,6 +85,12 @@ def ring_schedule(
 
     size, phase = chunk(place)
     return Schedule([Content(size, phase + place)], arrivals(), 1 if collective == "all-gather" else ranks)
+
+
+def cut_short(schedule: Schedule, hops: int) -> Schedule:
+    """A ring's schedule, but not an all-to-all's, whose hops have several arrivals each."""
+    *passed_on, last = islice(schedule.arrivals, hops)
+    return schedule._replace(arrivals=[*passed_on, last._replace(passed_on=False)])
 
 
 def _block_phase(source: int, distance: int, ranks: int, salt: int) -> int:

@@ -65,3 +65,13 @@ def test_a_rehearsal_finds_what_the_estimate_missed_and_only_the_last_lab_is_log
     assert any(f"cannot carry 100, so the run took {slowdown}," in warning for warning in result["warnings"])
     kinds = [event["event"] for event in events]
     assert (kinds[:3], kinds.count("started"), kinds.count("rings")) == (["launched", "note", "launched"], 1, 1)
+
+
+@pytest.mark.packets
+def test_a_rehearsal_of_a_long_collective_stops_after_its_first_hops_and_is_in_time(monkeypatch):
+    """A port sends 14 chunks of 32 KiB at 1 Mbit/s, which takes 3.7 s. Four of them take a second."""
+    monkeypatch.setattr(host, "processor_share", lambda spec, datapath: 0.5)
+    job = {"tp": 8, "steps": 1, "tp_bytes": "512KiB"}
+    result = hbdlab.run({"cluster": {"nodes": 2}, "slowdown": "3200000 or more", "job": job})
+    assert (result["scenario"]["slowdown"], result["valid"]) == (3_200_000, True)
+    assert result["tp"]["bytes"] == pytest.approx(16 * 14 * (32 << 10), rel=0.03)  # nothing is left over

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hbdlab.emulator.packet.ranks.schedules import PERIOD, direct_schedule, pattern_of, ring_schedule
+from hbdlab.emulator.packet.ranks.schedules import PERIOD, cut_short, direct_schedule, pattern_of, ring_schedule
 from hbdlab.emulator.packet.ranks.transfer import Transfer
 from hbdlab.emulator.workloads.collectives import port_bytes
 
@@ -114,3 +114,9 @@ def test_a_port_sends_what_the_hand_count_says(collective, elements):
     _, sent = exchange(planned(collective, 1024, 8))
     assert {len(each) for each in sent} == {elements}
     assert port_bytes(collective, 8, 4096) == 4 * elements
+
+
+@pytest.mark.parametrize("hops", [1, 5, 14])
+def test_a_collective_that_is_cut_short_sends_a_chunk_for_each_hop(hops):
+    wrong, sent = exchange([cut_short(schedule, hops) for schedule in planned("all-reduce", 1024, 8)])
+    assert (wrong, {len(each) for each in sent}) == (0, {64 * hops})
