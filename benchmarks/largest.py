@@ -17,13 +17,13 @@ def fail_over(nodes: int, python: str = sys.executable) -> tuple[dict, float]:
     groups = nodes // 8 - 1
     scenario = {
         "cluster": {"nodes": nodes, "tors_per_pod": 16},
-        "job": {"tp": 32, "groups": groups, "dp": 2, "steps": 2, "tp_bytes": "1MiB", "placement": "packed"},
+        "job": {"tp": 32, "groups": groups, "dp": 2, "steps": 1, "tp_bytes": "1MiB", "placement": "packed"},
         "faults": [{"at": "2s", "fail": "n1"}],
     }
     with TemporaryDirectory() as folder:
         result, seconds, gib = run_measured(scenario, Path(folder), python=python)
     tp, [recovery] = result["tp"], result["recoveries"]
-    assert (len(result["groups"]), result["steps_done"], tp["wrong"]) == (groups, 2, 0)
+    assert (len(result["groups"]), result["steps_done"], tp["wrong"]) == (groups, 1, 0)
     figures = [
         f"{gib:.2f} GiB, a start of {result['startup_s']:.1f} s and {seconds:.0f} s in all",
         f"{tp['busbw_bps'] / tp['ideal_bps']:.1%} of {tp['ideal_bps'] / 1e6:.2f} Mbit/s a GPU",

@@ -6,7 +6,7 @@ A lab lives in namespaces of its own (``sandbox``), and ``outside`` is the only 
 - ``network``: a Mininet host for each GPU and a Linux router for each DCN switch, shaped to the scenario's rates;
 - ``hbd``: how the HBD is cabled, struck and regrouped. The K-Hop Ring's is ``circuits``, with its controller,
   and every other is ``rivals``;
-- ``ranks``: a process for each GPU, which reduces real buffers and checks every element;
+- ``ranks``: one for each GPU, served by a few workers, which reduces real data and checks every element;
 - ``injector``: faults, done to the interfaces and processes;
 - ``scheduler`` and ``journal``: the lab's tasks and its outgoing events.
 
