@@ -11,10 +11,10 @@ from tempfile import TemporaryDirectory
 
 from figures import report
 
-from hbdlab.core.files import write_json
+from hbdlab.core.files import write_file, write_json
+from hbdlab.core.garbage import collect_garbage_rarely
 from hbdlab.emulator.event_lines import line_of
-from hbdlab.experiments.report import write_page
-from hbdlab.experiments.report.plots import plot_run
+from hbdlab.experiments.report import drawn_files
 from hbdlab.experiments.report.saved import read_run
 from hbdlab.experiments.report.told import ToldRun
 from hbdlab.experiments.result.builder import ResultBuilder
@@ -70,13 +70,13 @@ def writing_s(document):
             builder.add(event)
         (folder / "events.jsonl").write_text("".join(map(line_of, events)))
         write_json(folder / "result.json", builder.result().document())
-        told = ToldRun(read_run(folder))
-        plot_run(told, folder)
-        write_page([told], folder / "report.html")
+        for file, content in drawn_files(ToldRun(read_run(folder))).items():
+            write_file(folder / file, content)
         return time.process_time() - began
 
 
 def main(few=3000):
+    collect_garbage_rarely()  # as the command line does
     many = FACTOR * few
     writing_s(repaired(1))  # imports and fonts
     for name, scenario in SCENARIOS.items():

@@ -2,8 +2,8 @@
 
 The report and the two plots are drawn from a run's folder alone. ``saved.py`` reads it into a ``SavedRun``: the typed
 result, and the few events that the page shows one by one, such as faults and changes of groups. The many others
-(steps, traffic, link loads, OpenFlow messages) stay in events.jsonl. ``series.py``, ``useful.py`` and ``progress.py``
-stream them and keep only as much as a chart can show, so a longer run needs no more memory.
+(steps, traffic, link loads, OpenFlow messages) stay in events.jsonl. ``series.py``, ``link_loads.py``, ``useful.py``
+and ``progress.py`` stream them and keep only as much as a chart can show, so a longer run needs no more memory.
 
 The page has a still part and a moving one. ``summary.py`` and ``details.py`` write the still part as HTML. For the
 moving one, ``timeline.py`` lists the moments that the slider stops at, and the scripts in ``browser/`` draw each from

@@ -6,7 +6,7 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from hbdlab.core.plotting import new_figure, rendered
+from hbdlab.core.plotting import new_figure, rendered, settle_layout
 from hbdlab.experiments.report.jobs_plots import jobs_figure, traffic_figure
 from hbdlab.experiments.report.step_plot import step_figure
 from hbdlab.experiments.report.throughput_plot import throughput_figure
@@ -26,8 +26,10 @@ def pictures(run: ToldRun) -> dict[str, Callable[[], bytes]]:
     return {name: partial(_png, figure) for name, figure in figures.items()}
 
 
-def _png(figure: Callable[[], Figure]) -> bytes:
-    return rendered(figure(), "png")
+def _png(build: Callable[[], Figure]) -> bytes:
+    figure = build()
+    settle_layout(figure)
+    return rendered(figure, "png")
 
 
 def warm_up() -> None:

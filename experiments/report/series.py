@@ -1,28 +1,25 @@
-"""Counted traffic, groups, link loads and OpenFlow messages, streamed from the log and thinned to what a page can hold.
+"""Counted traffic, groups and OpenFlow messages, streamed from the log and thinned to what a page can hold.
 
-Traffic and link loads are logged as running totals. So whichever samples are kept, the rates between them are true
+Traffic is logged as running totals. So whichever samples are kept, the rates between them are true
 means, and no byte is lost.
 """
 
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_right, insort
 from collections.abc import Iterable, Iterator
-from heapq import merge
 from itertools import chain, pairwise, takewhile
-from math import ceil, inf
+from math import ceil
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from hbdlab.emulator.events import Injected, LinkLoads, OpenFlowMessage, RingsChanged, Traffic
+from hbdlab.emulator.events import Injected, OpenFlowMessage, RingsChanged, Traffic
 from hbdlab.experiments.report.saved import SavedRun
-from hbdlab.experiments.report.thinning import last_of_each, spaced, thinned
+from hbdlab.experiments.report.thinning import last_of_each, spaced
 from hbdlab.experiments.result.log import SomeEvent, in_time_order
 
 CHART_POINTS = 500
 PLOT_POINTS = 4_000
-MAX_LOADS = 200_000
 MAX_MESSAGES = 20_000
 MAX_MESSAGES_PER_FAULT = 400
-LOAD_STEPS = 1_000
 NO_TRAFFIC = Traffic(0.0, hbd_bytes=0, dp_bytes=0, cross_tor_bytes=0)
 
 _by_time = attrgetter("t")
@@ -129,101 +126,6 @@ def shortage(run: SavedRun) -> GroupShortage:
     return GroupShortage(sum(seconds_with.values()), fewest, first_had.get(fewest, 0.0))
 
 
-class _SampleSpan(NamedTuple):
-    """Two places in a list of samples."""
-
-    first: int
-    last: int
-
-
-def link_loads(run: SavedRun) -> dict[str, Any]:
-    """Every link's mean use upwards and downwards, in the order of ``Dcn.links``, between one fault and the next.
-
-    ``after`` picks one of the ``intervals`` for the start and then for each fault. ``peak`` is the highest share of its
-    rate that any link carried, and the loads are in thousandths of that. ``busiest`` names that link, and its interval.
-    """
-    in_the_end = run.log.last_link_loads
-    if not in_the_end or not in_the_end.bytes or in_the_end.t <= 0:
-        return {"peak": 0, "steps": LOAD_STEPS, "intervals": [], "after": [], "busiest": None}
-    tree = run.cluster.dcn
-    rates = {"-".join(link): tree.rate_bps(link, run.node_dcn_bps) for link in tree.links()}
-    most_samples = max(1, MAX_LOADS // (4 * len(rates)))
-    end_s = job_end_s(run)
-    samples = [LinkLoads(0, {}), *thinned(lambda: _cut_off(_link_totals(run), end_s), most_samples)]
-    if in_the_end.t > samples[-1].t:
-        samples.append(in_the_end)
-    times = [sample.t for sample in samples]
-
-    beginnings = [0.0, *(fault.t for fault in run.events(Injected))]
-    edges = sorted([*beginnings, end_s, inf])  # a mean that ran on past the job's end would be too low
-    spans = [_span(times, began, edges[bisect_right(edges, began)]) for began in beginnings]
-    uses = {span: _use(rates, samples[span.first], samples[span.last]) for span in dict.fromkeys(spans)}
-    peak = max(map(max, uses.values()))
-    intervals = []
-    for span, use in uses.items():
-        loads = [ceil(round(share / (peak or 1) * LOAD_STEPS, 6)) for share in use]
-        intervals.append({"began": times[span.first], "end": times[span.last], "loads": loads})
-    places = {span: place for place, span in enumerate(uses)}
-    busiest_span = next(span for span, use in uses.items() if max(use) == peak)
-    busiest = {"link": list(rates)[uses[busiest_span].index(peak) // 2], "interval": places[busiest_span]}
-    after = [places[span] for span in spans]
-    return {
-        "peak": peak,
-        "steps": LOAD_STEPS,
-        "intervals": intervals,
-        "after": after,
-        "busiest": busiest if peak else None,
-    }
-
-
-def _link_totals(run: SavedRun) -> Iterator[LinkLoads]:
-    logged = totals(run, LinkLoads)
-    if run.result.engine != "packet":
-        return logged
-    return last_of_each(_at_every_reading(logged, totals(run, Traffic)), _by_time)
-
-
-def _cut_off(samples: Iterable[LinkLoads], end_s: float) -> Iterator[LinkLoads]:
-    """Nothing is sent after the job's end, so the first sample beyond it gives the totals at that time."""
-    for sample in samples:
-        if sample.t >= end_s:
-            yield LinkLoads(end_s, sample.bytes)
-            return
-        yield sample
-
-
-def _at_every_reading(logged: Iterable[LinkLoads], traffic: Iterable[Traffic]) -> Iterator[LinkLoads]:
-    """The packet engine reads the links along with the traffic, and logs them only when they have changed."""
-    latest = None
-    for sample in merge(logged, traffic, key=_by_time):
-        if isinstance(sample, LinkLoads):
-            latest = sample
-        if latest:
-            yield LinkLoads(sample.t, latest.bytes)
-
-
-def _span(times: list[float], began: float, end: float) -> _SampleSpan:
-    """The first and last sample within this time; if it holds fewer than two, the nearest round it."""
-    first = bisect_left(times, began)
-    last = bisect_right(times, end) - 1
-    if first < last:
-        return _SampleSpan(first, last)
-    before = max(0, bisect_right(times, began) - 1)
-    after = min(bisect_left(times, end), len(times) - 1)
-    return _SampleSpan(min(before, after - 1), after)
-
-
-def _use(rates: dict[str, float], last: LinkLoads, now: LinkLoads) -> list[float]:
-    """The share of its rate that each link carried between two samples, upwards and then downwards."""
-    seconds = now.t - last.t
-    idle = [0, 0]
-    return [
-        max(0, 8 * (after - before) / seconds / rate)
-        for name, rate in rates.items()
-        for before, after in zip(last.bytes.get(name, idle), now.bytes.get(name, idle), strict=True)
-    ]
-
-
 def messages(run: SavedRun) -> list[dict[str, Any]]:
     """The OpenFlow messages before the first fault, and then after each: their ``count`` and the ``first`` ones."""
     fault_times = [fault.t for fault in run.events(Injected)]
@@ -233,8 +135,10 @@ def messages(run: SavedRun) -> list[dict[str, Any]]:
     for message in run.stream(OpenFlowMessage):
         batch = bisect_right(fault_times, message.t)
         counts[batch] += 1
-        insort(earliest[batch], message, key=_by_time)
-        del earliest[batch][most:]
+        kept = earliest[batch]
+        if len(kept) < most or message.t < kept[-1].t:
+            insort(kept, message, key=_by_time)
+            del kept[most:]
     return [
         {"count": count, "first": [[message.t, message.node, message.type, message.detail] for message in first]}
         for count, first in zip(counts, earliest, strict=True)

@@ -12,6 +12,7 @@ from hbdlab.experiments.report.jobs.incidents import SharedIncident, shared_inci
 from hbdlab.experiments.report.jobs.lives import JobLife, lives_of
 from hbdlab.experiments.report.jobs.moments import JobsReplay, replay_of
 from hbdlab.experiments.report.jobs.usage import JobStack, usage_of
+from hbdlab.experiments.report.link_loads import link_loads
 from hbdlab.experiments.report.progress import work_done
 from hbdlab.experiments.report.saved import SavedRun
 from hbdlab.experiments.report.step_bars import StepChart, step_chart
@@ -75,7 +76,7 @@ class ToldRun:
 
     @cached_property
     def links(self) -> dict[str, Any]:
-        return series.link_loads(self.saved)
+        return link_loads(self.saved)
 
     @cached_property
     def step_chart(self) -> StepChart | None:

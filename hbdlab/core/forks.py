@@ -122,6 +122,7 @@ def _serve(prepare: Callable[[], object], call: Callable[[], object], pipe: Conn
     threading.Thread(target=_end_with_the_parent, daemon=True).start()
     with suppress(Exception):  # the call meets the same trouble, and tells of it
         prepare()
+    gc.freeze()  # the call need not pay for a visit to all that was just imported
     pipe.recv()
     try:
         outcome = call(), None

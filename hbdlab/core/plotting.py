@@ -5,6 +5,7 @@ from pathlib import Path
 
 from matplotlib import rc_context
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter
 
@@ -13,6 +14,7 @@ from hbdlab.core.units import format_number
 
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7F6D00", "#000000")
 """Mostly Okabe and Ito's colours, which colour-blind readers can tell apart."""
+_DPI = 150
 
 
 def new_figure(width_in: float = 7.0, height_in: float = 4.0) -> Figure:
@@ -27,8 +29,17 @@ def save_figure(figure: Figure, path: Path) -> None:
 def rendered(figure: Figure, kind: str) -> bytes:
     image = io.BytesIO()
     with rc_context({"pdf.fonttype": 42, "svg.hashsalt": "hbdlab"}):  # publishers reject the default Type 3 fonts
-        figure.savefig(image, format=kind, dpi=150)
+        figure.savefig(image, format=kind, dpi=_DPI)
     return image.getvalue()
+
+
+def settle_layout(figure: Figure) -> None:
+    """For a figure that becomes one PNG. Matplotlib would draw it twice, the first time only to lay it out."""
+    FigureCanvasAgg(figure)
+    figure.set_dpi(_DPI)
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
+    figure.set_layout_engine(None)
 
 
 def write_out_numbers(axis: Axis) -> None:

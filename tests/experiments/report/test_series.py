@@ -3,6 +3,7 @@ import json
 import pytest
 
 from hbdlab.experiments.report import series
+from hbdlab.experiments.report.link_loads import link_loads
 from hbdlab.experiments.report.saved import read_run
 from hbdlab.experiments.report.useful import work_rates
 
@@ -25,7 +26,7 @@ def test_link_loads_are_means_between_faults_though_packet_runs_log_only_changes
         '{"event": "links", "t": 4, "bytes": {"tor0-agg0": [6250000, 625000]}}',
     ]
     (folder / "events.jsonl").write_text("\n".join(lines))
-    loads = series.link_loads(read_run(folder))
+    loads = link_loads(read_run(folder))
     before, after = (loads["intervals"][place] for place in loads["after"])
     assert (before["began"], before["end"], any(before["loads"])) == (0, 2, False)
     assert (after["began"], after["end"], after["loads"][:3]) == (2, 6, [1000, 100, 0])
@@ -35,12 +36,12 @@ def test_link_loads_are_means_between_faults_though_packet_runs_log_only_changes
 def test_samples_that_were_logged_out_of_order_give_the_same_series(saved):
     folder = saved()
     run = read_run(folder)
-    in_order = work_rates(run, 500), series.link_loads(run), series.group_counts(run)
+    in_order = work_rates(run, 500), link_loads(run), series.group_counts(run)
     lines = (folder / "events.jsonl").read_text().splitlines()
     latest_first = sorted(lines, key=lambda line: -json.loads(line)["t"])
     (folder / "events.jsonl").write_text("\n".join(latest_first))
     run = read_run(folder)
-    assert (work_rates(run, 500), series.link_loads(run), series.group_counts(run)) == in_order
+    assert (work_rates(run, 500), link_loads(run), series.group_counts(run)) == in_order
 
 
 def test_a_fault_long_after_the_job_changes_none_of_its_charts(saved):
@@ -59,7 +60,7 @@ def test_a_packet_runs_wait_for_a_late_fault_does_not_thin_its_link_loads(saved)
         '{"event": "traffic", "t": 60, "hbd_bytes": 0, "dp_bytes": 0, "cross_tor_bytes": 0}',
     ]
     (folder / "events.jsonl").write_text("\n".join(lines))
-    assert series.link_loads(read_run(folder))["peak"] == pytest.approx(0.5)  # 50 Mbit in the job's 4 s
+    assert link_loads(read_run(folder))["peak"] == pytest.approx(0.5)  # 50 Mbit in the job's 4 s
 
 
 def test_a_group_is_missing_from_the_moment_that_its_node_hangs(saved):

@@ -58,7 +58,7 @@ def test_ten_times_the_events_take_no_more_memory(run_with, monkeypatch, tmp_pat
     monkeypatch.setattr(medians, "MOST_DISTINCT", 200)
     monkeypatch.setattr(series, "PLOT_POINTS", 200)
     monkeypatch.setattr(series, "CHART_POINTS", 200)
-    monkeypatch.setattr(series, "MAX_LOADS", 5000)
+    monkeypatch.setattr("hbdlab.experiments.report.link_loads.MAX_LOADS", 5000)
 
     def peak_bytes(steps):
         tracemalloc.start()
