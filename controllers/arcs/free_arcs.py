@@ -63,7 +63,7 @@ class FreeArcs:
     ) -> None:
         """``walls`` is a lap of cells, in which the arcs of running groups are fenced already."""
         self.ring, self.size, self.period = ring, size, period_of(ring)
-        self._arrivals = _ring_arrivals(ring)
+        self._arrivals, self._dead = _ring_arrivals(ring), damage.nodes
         self._stuck_arrivals: dict[int, Arrivals] = {}
         self._cut: set[tuple[int, int]] = set()
         """Each cut fibre, as the node that it leaves in ring order and its hop."""
@@ -109,6 +109,15 @@ class FreeArcs:
         for group in groups:
             for node in walled_by(self.ring, group):
                 cells[node] = cells[node + period] = walls[node] = walls[node + period] = WALL
+        self._found.clear()
+
+    def follow(self, walls: bytearray, groups: Sequence[Group]) -> None:
+        """The ``walls`` that it was given have changed, as these groups came or went."""
+        cells, period = self.cells, self.period
+        for group in groups:
+            for node in walled_by(self.ring, group):
+                self._walls[node] = self._walls[node + period] = wall = walls[node]
+                cells[node] = cells[node + period] = wall or (SKIP if node in self._dead else FREE)
         self._found.clear()
 
     def room_around(self, first: int, last: int) -> int:

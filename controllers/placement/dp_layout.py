@@ -12,6 +12,7 @@ from bisect import bisect_right, insort
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import TypeVar
 
 from hbdlab.topologies.cluster import Cluster
@@ -20,10 +21,11 @@ from hbdlab.topologies.nodes import Group
 
 Seats = tuple[int, ...]
 """The ToR of each node of a group. A group's second node under one ToR counts as sitting under another."""
-
+Pair = tuple[int, int, int]
+"""Two groups that share ToRs: minus the number shared, the lower rank and the higher. So the closest sort first."""
 _Member = TypeVar("_Member")
 
-_MOST_COMPARED = 8
+MOST_COMPARED = 8
 """Under a large ToR, a group is compared with only this many others, which keeps the work linear."""
 _UNMATCHED = -1
 _REMEMBERED = 8192
@@ -67,8 +69,8 @@ def dp_layout(cluster: Cluster, groups: Sequence[Group], dp: int) -> DpLayout:
         rest += alike
     rest.sort(key=seats.__getitem__)
     by_length: dict[int, list[tuple[int, ...]]] = {}
-    strung = [range(len(rest))] if is_one_ring(len(rest), dp) else chains([seats[index] for index in rest], dp)
-    for chain in strung:
+    one_ring = is_one_ring(len(rest), dp)
+    for chain in [range(len(rest))] if one_ring else chains(len(rest), _pairs([seats[index] for index in rest]), dp):
         by_length.setdefault(len(chain), []).append(tuple(chain))
     for ranks in packed_into_sets(by_length, dp):
         members = tuple([rest[rank] for rank in ranks])
@@ -120,11 +122,10 @@ def is_one_ring(groups: int, dp: int) -> bool:
     return 0 < groups <= min(dp, 3)
 
 
-def chains(seats: Sequence[Seats], dp: int) -> list[Sequence[int]]:
-    """String the groups into chains of at most ``dp``, in which neighbours share many ToRs."""
-    count = len(seats)
+def chains(count: int, pairs: list[Pair], dp: int) -> list[Sequence[int]]:
+    """String so many groups, by rank, into chains of at most ``dp``, in which neighbours share many ToRs."""
     chain_of = [[rank] for rank in range(count)]
-    for _, one, other in _closest_pairs(seats):
+    for _, one, other in sorted(pairs):
         left, right = chain_of[one], chain_of[other]
         if left is right or len(left) + len(right) > dp:
             continue
@@ -137,22 +138,21 @@ def chains(seats: Sequence[Seats], dp: int) -> list[Sequence[int]]:
     return [members for rank, members in enumerate(chain_of) if members[0] == rank]
 
 
-def _closest_pairs(seats: Sequence[Seats]) -> list[tuple[int, int, int]]:
-    """The pairs of groups that share ToRs, most first: minus the number shared, and the two groups' ranks."""
+def _pairs(seats: Sequence[Seats]) -> list[Pair]:
     under: dict[int, list[int]] = {}
     pairs = []
     for rank, own in enumerate(seats):
         earlier = []
         for seat in own:
             if seat in under:
-                earlier += under[seat][-_MOST_COMPARED:]
+                earlier += under[seat][-MOST_COMPARED:]
                 under[seat].append(rank)
             else:
                 under[seat] = [rank]
         if earlier:
             mine = set(own)
             pairs += [(-len(mine.intersection(seats[other])), other, rank) for other in set(earlier)]
-    return sorted(pairs)
+    return pairs
 
 
 def packed_into_sets(by_length: dict[int, list[tuple[_Member, ...]]], dp: int) -> list[tuple[_Member, ...]]:
@@ -186,23 +186,24 @@ def packed_into_sets(by_length: dict[int, list[tuple[_Member, ...]]], dp: int) -
 @lru_cache(_REMEMBERED)
 def matched_shards(dp_set: tuple[Group, ...], tors: int) -> tuple[Group, ...]:
     """Reorder each group's nodes so that a shard stays under the ToR that it has in the group before."""
-    # For the first group and for the one before this: the run of shards that sits under each ToR.
-    first = before = {seat: run for run, seat in enumerate(seats_of(dp_set[0], tors))}
+    run_in_the_first = {seat: run for run, seat in enumerate(seats_of(dp_set[0], tors))}
     shards = [dp_set[0]]
-    for group in dp_set[1:]:
-        own = seats_of(group, tors)
-        runs = [before.get(seat, _UNMATCHED) for seat in own]
-        if _UNMATCHED in runs:
-            free = set(range(len(own))).difference(runs)
-            for index, seat in enumerate(own):  # the ring closes on the first group, so its ToRs come next
-                if runs[index] == _UNMATCHED and first.get(seat) in free:
-                    runs[index] = first[seat]
-                    free.remove(first[seat])
-            spare = sorted(free)
-            runs = [spare.pop() if run == _UNMATCHED else run for run in runs]
-            before = dict(zip(own, runs, strict=True))
-        holders = [0] * len(own)
-        for run, node in zip(runs, group, strict=True):
-            holders[run] = node
-        shards.append(tuple(holders))
+    for before, group in pairwise(dp_set):
+        beside, unmatched = _successors(before, group, tors)
+        holders = [beside.get(node, _UNMATCHED) for node in shards[-1]]
+        others = list(unmatched.values())
+        if not run_in_the_first.keys().isdisjoint(unmatched):  # the ring closes on that group, so its ToRs come next
+            for seat, node in unmatched.items():
+                if seat in run_in_the_first and holders[run_in_the_first[seat]] == _UNMATCHED:
+                    holders[run_in_the_first[seat]] = node
+                    others.remove(node)
+        shards.append(tuple([others.pop() if node == _UNMATCHED else node for node in holders] if others else holders))
     return tuple(shards)
+
+
+@lru_cache(2 * _REMEMBERED)
+def _successors(before: Group, group: Group, tors: int) -> tuple[dict[int, int], dict[int, int]]:
+    """The nodes of ``group``: by the node of ``before`` that has the same seat, and the others by their seats."""
+    unmatched = dict(zip(seats_of(group, tors), group, strict=True))
+    seated = zip(seats_of(before, tors), before, strict=True)
+    return {node: unmatched.pop(seat) for seat, node in seated if seat in unmatched}, unmatched

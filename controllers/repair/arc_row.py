@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
-from itertools import accumulate, compress, count
+from itertools import accumulate, compress
 from operator import le
 
 from hbdlab.controllers.arcs.cells import arc_of, period_of
@@ -18,6 +18,8 @@ class ArcRow:
         self._arcs = sorted((*arc_of(ring, group), group) for group in groups)
         self._starts = [first for first, _, _ in self._arcs]
         self._reaches = list(accumulate((last for _, last, _ in self._arcs), max))
+        self._inside = set(compress(self._arcs[1:], map(le, self._starts[1:], self._reaches)))
+        """The arcs that start inside an earlier one."""
         self.idle = set(range(ring.nodes)).difference(*(group for _, _, group in self._arcs))
         """The nodes of no group, broken ones too."""
 
@@ -35,6 +37,7 @@ class ArcRow:
 
     def remove(self, group: Group) -> None:
         index = bisect_left(self._arcs, (*arc_of(self._ring, group), group))
+        self._inside.discard(self._arcs[index])
         del self._arcs[index], self._starts[index], self._reaches[index]
         self._mend_the_reaches(index)
         self.idle.update(group)
@@ -48,8 +51,10 @@ class ArcRow:
 
     def reach(self, index: int) -> int:
         """The furthest end of any group so far. Interleaved groups overlap, so it may not be this group's own."""
-        laps, index = divmod(index, len(self._reaches))
-        return max(self._reaches[index], self._reaches[-1] - self._period) + laps * self._period
+        reaches, period = self._reaches, self._period
+        laps, index = divmod(index, len(reaches))
+        reach, from_the_lap_before = reaches[index], reaches[-1] - period
+        return (reach if reach > from_the_lap_before else from_the_lap_before) + laps * period
 
     def first_to_start_after(self, position: int) -> int:
         laps, node = divmod(position, self._period)
@@ -61,7 +66,7 @@ class ArcRow:
 
     def overlapping(self) -> list[int]:
         """The indexes, in the first lap, of those that start inside the arc of an earlier one."""
-        return list(compress(count(1), map(le, self._starts[1:], self._reaches)))
+        return sorted(bisect_left(self._arcs, arc) for arc in self._inside)
 
     def near(self, first: int, last: int) -> list[Group]:
         """At least all whose arcs meet these positions."""
@@ -75,7 +80,9 @@ class ArcRow:
     def _mend_the_reaches(self, since: int) -> None:
         reach = self._reaches[since - 1] if since else -1
         for index in range(since, len(self._arcs)):
-            reach = max(reach, self._arcs[index][1])
+            arc = self._arcs[index]
+            (self._inside.add if arc[0] <= reach else self._inside.discard)(arc)
+            reach = max(reach, arc[1])
             if reach == self._reaches[index]:
                 return
             self._reaches[index] = reach

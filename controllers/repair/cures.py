@@ -129,17 +129,19 @@ class RingRepair:
             return formed
         running.remove(shift.dissolved)
         running.add(formed)
-        olds = [*broken, *shift.dissolved]
+        arcs, olds = self._beside_the_running(), [*broken, *shift.dissolved]
         for index in reversed(range(len(formed))):  # The slack lies behind the last, so it can move first.
             if not olds:
                 break
             nodes = set(formed[index])
             old = max(olds, key=lambda group: len(nodes.intersection(group)))
             running.remove([formed[index]])
-            if options := bypasses(self._beside_the_running(), old) if old else []:
+            arcs.follow(running.walls, [formed[index]])
+            if options := bypasses(arcs, old) if old else []:
                 formed[index] = self._least_crossing(options)
                 olds.remove(old)
             running.add([formed[index]])
+            arcs.fence([formed[index]])
         running.remove(formed)
         running.add(shift.dissolved)
         return formed

@@ -66,7 +66,7 @@ class SimulatedDp:
 class ForeseenDp(SimulatedDp):
     """One that has the DCN to itself, and whose end follows from its busiest link.
 
-    It is counted as sent from the start. Its flows are made only if something disturbs it after all.
+    It is counted as sent from the start. That is taken back if something disturbs it after all.
     """
 
     def __init__(self, hops: DpHops, loads: DpLoads, size_bytes: int, clock: Clock) -> None:
@@ -83,17 +83,20 @@ class ForeseenDp(SimulatedDp):
         self.sent_bytes, self.bytes_across_tors = self._loads.count(self._size_bytes)
 
     def meet_others(self) -> None:
-        self._make_the_flows(cancelled=False)
+        if self._take_back() and (rings := self._route()):
+            sizes = rings.bus_factors * self._size_bytes
+            self._flowing = rings, self._clock.network.started(self._began, rings.paths, sizes)
 
     def abort(self, groups: Collection[Group]) -> None:
-        self._make_the_flows(cancelled=True)
+        if self._take_back():
+            seconds = self._clock.now - self._began
+            self.sent_bytes, self.bytes_across_tors = self._loads.count_a_part(self._size_bytes, seconds)
         super().abort(groups)
 
-    def _make_the_flows(self, *, cancelled: bool) -> None:
-        if self._clock.now < self._sent_at:
-            self._sent_at, self.ends = -math.inf, math.inf
-            self._loads.count(-self._size_bytes)
-            rings = self._hops.rings(every_port=not cancelled)
-            assert rings
-            sizes = rings.bus_factors * self._size_bytes
-            self._flowing = rings, self._clock.network.started(self._began, rings.paths, sizes, cancelled=cancelled)
+    def _take_back(self) -> bool:
+        """False unless it is foreseen and still sending."""
+        if self._clock.now >= self._sent_at:
+            return False
+        self._sent_at, self.ends = -math.inf, math.inf
+        self._loads.count(-self._size_bytes)
+        return True

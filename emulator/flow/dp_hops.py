@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from hbdlab.controllers.placement.dp_layout import matched_shards
 from hbdlab.controllers.placement.dp_sets import DpSet, DpSets
-from hbdlab.core.arrays import Floats, Ints
+from hbdlab.core.arrays import Flags, Floats, Ints
 from hbdlab.emulator.flow.dcn import FluidDcn
 from hbdlab.emulator.flow.sharing import Paths
 from hbdlab.emulator.spec import RunSpec
@@ -33,6 +34,21 @@ class DpRings:
     hops: Floats
     hops_across_tors: Floats
     latency_s: float
+
+
+class NumberedRings(NamedTuple):
+    of_gpu: Ints
+    """The ring that each GPU is in; negative for none."""
+    ways: Ints
+    """A row of ``PathFinder.table`` for each hop across ToRs."""
+    of_row: Ints
+    hops: Floats
+    bus_factors: Floats
+
+    def paths(self, kept: Flags, first_link: int) -> Paths:
+        """Over those of the ``ways`` that are ``kept``."""
+        taken = np.flatnonzero(kept)
+        return Paths(self.of_row.take(taken // self.ways.shape[1]), first_link + self.ways.take(taken))
 
 
 def ring_factor(ranks: int) -> float:
@@ -94,31 +110,32 @@ class DpHops:
         """It adds two axes: the GPU, and its row of ways."""
         return self._ways.take(nodes, axis=0)
 
-    def rings(self, *, every_port: bool = True) -> DpRings | None:
-        """None when no DP set has two groups. Where all ports are alike and serve nobody else, one stands for all."""
+    def rings(self) -> DpRings | None:
+        """None when no DP set has two groups."""
         self.follow_the_routes()
-        if not every_port:
-            return self._as_flows(every_port=False)
         if self.sets and not self._rings:
-            self._rings = self._as_flows(every_port=True)
+            dcn, rings = self._dcn, self.numbered_rings()
+            gpus = np.flatnonzero(rings.of_gpu >= 0)
+            parts = [Paths(rings.of_gpu[gpus], ports[gpus]) for ports in (dcn.from_gpu, dcn.to_gpu)]
+            parts.append(rings.paths(rings.ways != NO_WAY, dcn.between_switches.start))
+            across = np.bincount(rings.of_row, minlength=rings.hops.size).astype(np.float64)
+            self._rings = DpRings(Paths.joined(parts), rings.bus_factors, rings.hops, across, self.latency_s)
         return self._rings
 
-    def _as_flows(self, *, every_port: bool) -> DpRings:
-        dcn, parts, lengths, across = self._dcn, [], [], []
-        first_ring = 0
+    def numbered_rings(self) -> NumberedRings:
+        """There must be some. They keep their numbers until the groups change."""
+        of_node, hops, factors = np.full(self._nodes, _NOBODY), [], []
+        count = 0
         for ranks, sets in sorted(self.sets.items()):
-            nodes = np.array(list(sets.values())).transpose(0, 2, 1).reshape(-1, ranks)
-            gpus = _for_each_gpu(nodes, self._per_node).transpose(0, 2, 1).reshape(-1, ranks)
-            ways = self._ways.reshape(self._nodes * self._per_node, -1).take(gpus, axis=0)
-            taken = np.flatnonzero(ways != NO_WAY)
-            parts.append(Paths(first_ring + taken // ways[0].size, dcn.between_switches.start + ways.take(taken)))
-            ports = np.hstack([dcn.from_gpu[gpus], dcn.to_gpu[gpus]]) if every_port else dcn.from_gpu[gpus[:, :1]]
-            parts.append(Paths(np.repeat(first_ring + np.arange(len(gpus)), ports.shape[1]), ports.ravel()))
-            lengths.append(np.full((len(gpus), 2), (ranks, ring_factor(ranks))))
-            across.append(np.count_nonzero(ways[:, :, 0] != NO_WAY, axis=1))
-            first_ring += len(gpus)
-        hops, bus_factors = np.concatenate(lengths).T
-        return DpRings(Paths.joined(parts), bus_factors, hops, np.concatenate(across) * 1.0, self.latency_s)
+            nodes = np.concatenate(list(sets.values())).reshape(len(sets), ranks, -1)
+            of_node[nodes] = count + np.arange(nodes.size // ranks).reshape(len(sets), 1, -1)
+            count += nodes.size // ranks
+            hops.append(np.full(nodes.size // ranks * self._per_node, float(ranks)))
+            factors.append(np.full(hops[-1].size, ring_factor(ranks)))
+        of_gpu = _for_each_gpu(of_node, self._per_node).ravel()
+        far = np.flatnonzero(self._way_counts.ravel() > 0)
+        ways = self._ways.reshape(of_gpu.size, -1).take(far, axis=0)
+        return NumberedRings(of_gpu, ways, of_gpu.take(far), np.concatenate(hops), np.concatenate(factors))
 
     @cached_property
     def _receivers(self) -> Ints:
@@ -173,9 +190,10 @@ class DpHops:
         changed = np.append(senders, silent)
         for listener in self.listeners:
             listener(self.ways_from(changed), ways.reshape(-1, per_node, width))
-        self._ways[changed] = NO_WAY
+        self._ways[changed if width < self._ways.shape[2] else silent] = NO_WAY
         self._ways[senders, :, :width] = ways.reshape(-1, per_node, width)
-        self._way_counts[senders] = np.count_nonzero(ways != NO_WAY, axis=1).reshape(-1, per_node)
+        self._way_counts[silent] = 0
+        self._way_counts[senders] = np.count_nonzero(np.ascontiguousarray(ways.T) != NO_WAY, 0).reshape(-1, per_node)
 
 
 @lru_cache(8192)

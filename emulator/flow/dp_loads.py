@@ -3,6 +3,7 @@
 While DP has the DCN to itself, that gives an all-reduce's time and its bytes on each link without a single flow.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from hbdlab.core.arrays import Floats, Ints
 from hbdlab.emulator.flow.dcn import FluidDcn
 from hbdlab.emulator.flow.dp_hops import DpHops, ring_factor
 from hbdlab.emulator.flow.network import FluidNetwork
+from hbdlab.emulator.flow.sharing import Paths, drain
 from hbdlab.topologies.dcn.paths import NO_WAY
 
 _ROUNDING = 1e-9
@@ -43,7 +45,7 @@ class DpLoads:
         self._busiest: _Link | None = None
         self._rate_changes: int | None = None
         """The DCN's count when those two were worked out; None if the hops have changed since."""
-        self._carried = np.zeros(self._ways)
+        self._carried = np.zeros_like(self._crossings)
         self._counted = self._booked = self._counted_at_the_mark = 0
         """The sizes of the all-reduces so far, added up, and how much of that is in ``_carried``."""
         hops.listeners.append(self._hops_change)
@@ -68,6 +70,22 @@ class DpLoads:
             across += short.hops_across_tors * (short.factor - factor)
         return sent * size_bytes, across * size_bytes
 
+    def count_a_part(self, size_bytes: int, seconds: float) -> tuple[float, float]:
+        """The same for one that is given up after so many seconds. Each ring has come as far as its rate let it."""
+        rings, dcn = self._hops.numbered_rings(), self._dcn
+        count, port = rings.hops.size, self._network.capacity.item(dcn.from_gpu[0])
+        capacity = self._network.capacity[dcn.between_switches]
+        # Only a link that cannot carry all its rings at full rate matters, and one port stands for all of a ring's.
+        is_limiting = np.append(self._crossings[: self._ways] * port > capacity, [False, False])
+        own_ports = Paths(np.arange(count), np.arange(count))
+        paths = Paths.joined([own_ports, rings.paths(is_limiting.take(rings.ways), first_link=count)])
+        sizes, capacity = rings.bus_factors * size_bytes, np.append(np.full(count, port), capacity)
+        sent = sizes - drain(paths, capacity, sizes, [count], seconds, math.inf, timed=True).left
+        in_each_hop = sent.take(rings.of_row)
+        for ways in rings.ways.T:
+            np.add.at(self._carried, ways, in_each_hop)
+        return float((sent * rings.hops).sum()), float(in_each_hop.sum())
+
     def mark(self) -> None:
         self._counted_at_the_mark = self._counted
 
@@ -77,11 +95,11 @@ class DpLoads:
     def _book(self) -> Floats:
         if size_bytes := self._counted - self._booked:
             factor = ring_factor(self._hops.dp)
-            self._carried += self._crossings[: self._ways] * (factor * size_bytes)
+            self._carried += self._crossings * (factor * size_bytes)
             if short := self._short:
                 self._carried[short.ways] += short.crossings * ((short.factor - factor) * size_bytes)
             self._booked = self._counted
-        return self._carried
+        return self._carried[: self._ways]
 
     def _hops_change(self, old: Ints, new: Ints) -> None:
         self._book()

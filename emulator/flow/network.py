@@ -108,12 +108,12 @@ class FluidNetwork:
             self._add(transfer)
         return transfer
 
-    def started(self, since: float, paths: Paths, sizes: ArrayLike, *, cancelled: bool) -> FluidTransfer:
+    def started(self, since: float, paths: Paths, sizes: ArrayLike) -> FluidTransfer:
         """The same for flows that began a while ago, and have had the network to themselves."""
         assert self.idle
         transfer = self.start(paths, sizes)
         tangle = Tangle([transfer], since, self.capacity, self.speed)
-        tangle.play_until(self.now, self._links.to_add_to(), math.inf if cancelled else SLACK)
+        tangle.play_until(self.now, self._links.to_add_to())
         if transfer.done:
             self._remove(transfer)
         return transfer

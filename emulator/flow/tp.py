@@ -58,7 +58,7 @@ class SimulatedTp:
         self._sending_s = cost.sending_s(spec.hbd_bps)
         self._latency_s = cost.links_in_a_row * spec.hop_latency_s
         self._full_pace = _Pace(clock.now, self._latency_s + self._sending_s)
-        self._groups = set(groups)
+        self._groups = frozenset(groups)
         self._other_paces: dict[Group, _Pace] = {}
         self._groups_at = Counter({self._full_pace: len(groups)})
         self._abandoned = 0.0
@@ -85,7 +85,8 @@ class SimulatedTp:
         self._groups_at[self._other_paces[group]] = 1
 
     def abort(self, groups: Collection[Group]) -> None:
-        aborted = self._groups.intersection(groups)
+        if not (aborted := self._groups.intersection(groups)):
+            return
         self._groups -= aborted
         paces = Counter(self._other_paces.pop(group) for group in sorted(aborted.intersection(self._other_paces)))
         if at_full_pace := len(aborted) - paces.total():

@@ -38,6 +38,7 @@ class JobGroups(Collection[Group]):
         self._slow: dict[Group, float] = {}
         self._emit = emit
         self._groups: set[Group] = set()
+        self._frozen: frozenset[Group] | None = None
         self._seat_afresh()
 
     def _seat_afresh(self) -> None:
@@ -56,9 +57,11 @@ class JobGroups(Collection[Group]):
     def __contains__(self, group: object) -> bool:
         return group in self._groups
 
-    def as_a_set(self) -> set[Group]:
-        """A copy. It takes a tenth of the time of ``set(groups)``, which would hash every group again."""
-        return self._groups.copy()
+    def frozen(self) -> frozenset[Group]:
+        """Those of this moment. Steps share one copy until the groups change."""
+        if self._frozen is None:
+            self._frozen = frozenset(self._groups)
+        return self._frozen
 
     @property
     def responsive(self) -> int:
@@ -146,6 +149,11 @@ class JobGroups(Collection[Group]):
             if speeds := [slow[node] for node in group if node in slow]:
                 self._slow[group] = min(speeds)
 
+    def _replace(self, broken: Collection[Group], formed: Collection[Group]) -> None:
+        self._groups.difference_update(broken)
+        self._groups.update(formed)
+        self._frozen = None
+
     def change(self, t: float, broken: Collection[Group], formed: Collection[Group]) -> None:
         if not broken and not formed:
             return
@@ -155,8 +163,7 @@ class JobGroups(Collection[Group]):
             self._awaited = max(len(self._groups), still_awaited)
             self.patience_ends = t + self.job.patience_s
         stopped = [group for group in broken if group not in self.hung]
-        self._groups.difference_update(broken)
-        self._groups.update(formed)
+        self._replace(broken, formed)
         self._seating_is_stale = True
         self.hung.difference_update(broken)
         for group in broken:

@@ -50,13 +50,13 @@ class _InEachGroup:
 
     def __init__(self, collective: Collective, engine: Engine, groups: JobGroups) -> None:
         self._collective, self._engine = collective, engine
-        self._owing = groups.as_a_set()
-        self.runs: dict[Running, set[Group]] = {}
+        self._owing = groups.frozen()
+        self.runs: dict[Running, frozenset[Group]] = {}
 
     def advance(self) -> bool:
         if self._owing:
             self.runs[self._engine.start(self._collective, self._owing)] = self._owing
-            self._owing = set()
+            self._owing = frozenset()
         return all(run.done for run in self.runs)
 
     def groups_at_work(self) -> int:
@@ -64,8 +64,10 @@ class _InEachGroup:
         return sum(len(batch) for run, batch in self.runs.items() if not run.done)
 
     def groups_changed(self, broken: Collection[Group], formed: Collection[Group]) -> None:
-        self._owing.difference_update(broken)
-        self._owing.update(formed)
+        if not self._owing.isdisjoint(broken):
+            self._owing = self._owing.difference(broken)
+        if formed:
+            self._owing = self._owing.union(formed)
         for run, batch in self.runs.items():
             run.abort(broken)
             if not batch.isdisjoint(broken):

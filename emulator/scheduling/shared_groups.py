@@ -73,8 +73,7 @@ class SharedGroups(JobGroups):
 
     def change(self, t: float, broken: Collection[Group], formed: Collection[Group]) -> None:
         """Also call it when only the allotment has changed."""
-        self._groups.difference_update(broken)
-        self._groups.update(formed)
+        self._replace(broken, formed)
         for listener in self.listeners if broken or formed else ():
             listener(broken, formed)
         self.deal(t)

@@ -64,7 +64,7 @@ class PathFinder:
         ]
 
     def table(self, sources: Ints, targets: Ints, headers: Headers) -> Ints:
-        """The same as a row of ways for each flow, in no order, and with ``NO_WAY`` where a row has room to spare."""
+        """The same as a row of ways for each flow. ``NO_WAY`` fills the rest, and begins only a row that has none."""
         parts = self.between(sources, targets, headers)
         walked = parts.pop(0) if len(parts) != _STRAIGHT_WAYS else Crossings(sources[:0], sources[:0])
         places = np.arange(walked.flow.size) - walked.flow.searchsorted(walked.flow)

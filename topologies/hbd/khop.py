@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -177,18 +177,9 @@ class KHopRing(Hbd):
     def fibres_of(self, group: Group) -> list[Fibre]:
         return [fibre(*pair) for pair in pairwise(group)]
 
-    def cut_off(self, dead: Set[int], cut: Set[Fibre]) -> set[int]:
+    def cut_off(self, dead: Set[int], cut: Set[Fibre]) -> frozenset[int]:
         """The nodes whose fibres are all dark."""
-
-        def is_dark(node: int) -> bool:
-            return all(far in dead or fibre(node, far) in cut for far in self.neighbours(node))
-
-        if not self.closed:
-            return set(filter(is_dark, set[int]().union(*cut, *map(self.neighbours, dead))))
-        # Any other than the ends of a cut fibre lies midway between two dead nodes.
-        nodes, k = self.nodes, self.k
-        midway = [(node + k) % nodes for node in dead if (node + 2 * k) % nodes in dead]
-        return set(filter(is_dark, set(midway).union(*cut)))
+        return _cut_off(self, frozenset(dead), frozenset(cut))
 
     def lane_ends(self, pair: Fibre) -> list[tuple[int, int]]:
         """The four (node, port) ends of a fibre pair's two lanes, those at its first node first."""
@@ -203,3 +194,18 @@ class KHopRing(Hbd):
         for one, other in self.fibres():
             graph.add_edge(node_name(one), node_name(other), hop=abs(self.hop_between(one, other) or 0))
         return graph
+
+
+@lru_cache(maxsize=4)
+def _cut_off(ring: KHopRing, dead: frozenset[int], cut: frozenset[Fibre]) -> frozenset[int]:
+    def is_dark(node: int) -> bool:
+        return all(far in dead or fibre(node, far) in cut for far in ring.neighbours(node))
+
+    if not ring.closed:
+        return frozenset(filter(is_dark, set[int]().union(*cut, *map(ring.neighbours, dead))))
+    # But for the ends of cut fibres, a suspect has a dead node at the end of every path. Each hop leaves far fewer.
+    nodes, first, *others = ring.nodes, *ring.paths
+    suspects = [node - first for node in dead if (node - first + others[0]) % nodes in dead]
+    for hop in others[1:]:
+        suspects = [node for node in suspects if (node + hop) % nodes in dead]
+    return frozenset(filter(is_dark, {node % nodes for node in suspects}.union(*cut)))
