@@ -1,6 +1,7 @@
-"""The flow engine's speed and memory. Usage: flow.py [simgrid] [scale] [trace] [million] [--trace-file FILE]
+"""The flow engine's speed and memory. Usage: flow.py [PART...] [--trace-file FILE] [--dp N]
 
-All but the race with SimGrid time the whole of ``hbdlab run``: start-up, result, event log, plots and report.
+The parts ``scale``, ``trace``, ``year`` and ``million`` time the whole of ``hbdlab run``: start-up, result, event log,
+plots and report. ``simgrid``, ``transfers`` and ``fault`` time the engine alone.
 """
 
 import argparse
@@ -12,9 +13,12 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import simgrid_peer
 from figures import report
 
+from hbdlab.emulator.flow.network import FluidNetwork
+from hbdlab.emulator.flow.sharing import Paths
 from hbdlab.emulator.flow.simulation import run_flow
 from hbdlab.experiments.scenario import load_scenario, to_spec
 
@@ -51,6 +55,61 @@ def against_simgrid():
             target="100 times faster, within 1%",
             met=ratio >= 100 and abs(error) < 0.01,
         )
+
+
+def transfers_s(count):
+    """All are under way at once, on two links each, and end one by one."""
+    began, network = time.perf_counter(), FluidNetwork()
+    links = network.add_links(np.full(2 * count, 8 * BYTES_A_SECOND)).reshape(count, 2).tolist()
+    for number, path in enumerate(links):
+        network.advance(number * LATENCY_S)
+        network.start(Paths.of([path]), [(1 + number / count) * BYTES_A_SECOND])
+    ends = []
+    while not network.idle:
+        network.advance(network.next_end())
+        ends.append(network.now)
+    seconds = time.perf_counter() - began
+    assert np.allclose(ends, 1 + np.arange(count) * (1 / count + LATENCY_S), rtol=1e-12)
+    return seconds
+
+
+def independent_transfers():
+    small_s, large_s = transfers_s(10_000), transfers_s(100_000)
+    report(
+        "100,000 independent transfers",
+        f"{large_s:.1f} s, {large_s / small_s:.1f} times the time",
+        baseline=f"a tenth of them, {small_s:.2f} s",
+        target="10 s, 15 times",
+        met=large_s <= min(10, 15 * small_s),
+    )
+
+
+def one_fault_s(*settings):
+    """Processor time for each fault of ``datacentre``, with its repair and its steps, but not the run's start."""
+    spec, struck = to_spec(load_scenario("datacentre", settings), 1), []
+
+    def note(event):
+        if event.event == "fault":
+            struck.append(time.process_time())
+
+    run_flow(spec, note, Path())
+    return (time.process_time() - struck[0]) / sum(fault.kind == "fail" for fault in spec.faults)
+
+
+def one_fault():
+    """A fault every 10 s, so that each gets steps of its own. Both clusters have 2.3% of their nodes to spare."""
+    for what, repairs in (("repaired after 10 min", ", repair_after: 10min"), ("never repaired", "")):
+        faults = ["job.steps=5000", f"random_faults={{count: 300, start: 5s, over: 3000s{repairs}}}"]
+        for dp in (2, 16):
+            small_s = one_fault_s(*faults, f"job.dp={dp}", "cluster.nodes=3276", "job.groups=400")
+            large_s = one_fault_s(*faults, f"job.dp={dp}")
+            report(
+                f"one of 300 faults on 131,072 GPUs at DP-{dp}, {what}",
+                f"{large_s * 1e3:.1f} ms, {large_s / small_s:.1f} times the time",
+                baseline=f"a tenth of the GPUs, {small_s * 1e3:.1f} ms",
+                target="2 times",
+                met=large_s <= 2 * small_s,
+            )
 
 
 def whole_run(example, *settings):
@@ -97,24 +156,49 @@ def report_growth(gpus, small_s, large_s, gib):
     )
 
 
+def trace_setting(file):
+    return "trace=" + json.dumps({"file": str(file.resolve()), "trace_nodes": 400} if file else "synthetic")
+
+
+def a_year_in_a_datacentre(file, dp):
+    """A step takes at least 0.58 s, so the job outlasts the trace. It has no restarts, and so no rivals' runs."""
+    year = [trace_setting(file), "random_faults=null", "job.steps=54000000", f"job.dp={dp}"]
+    _, small_s, _ = whole_run("datacentre", *year, "cluster.nodes=3276", "job.groups=400")
+    result, wall_s, gib = whole_run("datacentre", *year)
+    report(
+        f"a year of {file.name if file else 'synthetic faults'} on 131,072 GPUs at DP-{dp}",
+        f"{wall_s:.0f} s, {gib:.2f} GiB, {len(result['recoveries']):,} recoveries, {wall_s / small_s:.1f} times",
+        baseline=f"a tenth of the GPUs and of the faults, {small_s:.1f} s",
+        target="120 s, 2 GiB",
+        met=wall_s <= 120 and gib <= 2,
+    )
+
+
 def a_year_of_faults(file):
-    trace = {"file": str(file.resolve()), "trace_nodes": 400} if file else "synthetic"
-    result, wall_s, gib = whole_run("year-of-faults", f"trace={json.dumps(trace)}")
+    result, wall_s, gib = whole_run("year-of-faults", trace_setting(file))
     report(
         f"{result['goodput']['span_s'] / 86_400:.0f} days of {file.name if file else 'synthetic faults'} on 2,880 GPUs",
         f"{wall_s:.1f} s, {gib:.2f} GiB, {len(result['recoveries'])} recoveries",
-        target="30 s",
-        met=wall_s < 30,
+        target="20 s",
+        met=wall_s < 20,
     )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="simgrid, scale, trace or million; by default the first three")
+    parser.add_argument("parts", nargs="*", help="by default all but year and million, which take minutes")
+    parser.add_argument("--dp", type=int, default=16, help="for year; by default that of the datacentre example")
     parser.add_argument("--trace-file", type=Path, help="the public fault_trace.json; by default a synthetic trace")
     asked = parser.parse_args()
-    parts = {"simgrid": against_simgrid, "scale": at_scale, "trace": lambda: a_year_of_faults(asked.trace_file)}
-    usual, parts["million"] = list(parts), a_million_gpus
+    parts = {
+        "simgrid": against_simgrid,
+        "transfers": independent_transfers,
+        "fault": one_fault,
+        "scale": at_scale,
+        "trace": lambda: a_year_of_faults(asked.trace_file),
+    }
+    usual = list(parts)
+    parts |= {"year": lambda: a_year_in_a_datacentre(asked.trace_file, asked.dp), "million": a_million_gpus}
     if not parts.keys() >= set(asked.parts):
         parser.error(f"the parts are {', '.join(parts)}")
     for part in asked.parts or usual:

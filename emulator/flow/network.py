@@ -263,4 +263,5 @@ class FluidNetwork:
             for transfer in running:
                 del self._unsolved[transfer]
                 self._tangle_of[transfer] = tangle
-            heapq.heappush(self._ends, (tangle.ends, next(self._order), tangle))
+            if tangle.ends < math.inf:
+                heapq.heappush(self._ends, (tangle.ends, next(self._order), tangle))
