@@ -62,7 +62,7 @@ def drawn_files(run: ToldRun, *, with_plots: bool = True, processes: int = 1) ->
         makers[PERFETTO_NAME] = lambda: perfetto_text(step).encode()
     makers["report.html"] = partial(_page, [run])
     with _from_one_run():
-        run.work_out_what_is_shared()
+        run.work_out_what_is_shared(processes)
     at_once = len(makers) if processes > 1 else 1  # they are few, and any of them may be the longest
     return dict(zip(makers, side_by_side(list(makers.values()), at_once), strict=True))
 

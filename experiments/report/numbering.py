@@ -1,6 +1,5 @@
 """The numbers, and so the colours, by which the report knows a run's groups."""
 
-from collections import Counter
 from collections.abc import Iterable
 from heapq import heappop, heappush
 
@@ -32,8 +31,13 @@ class GroupNumbers:
             changes[number] = nodes
         return changes
 
-    def _claims(self, nodes: list[int]) -> Counter[int]:
-        return Counter(self._last_in[node] for node in nodes if self._last_in.get(node) in self._waiting)
+    def _claims(self, nodes: list[int]) -> dict[int, int]:
+        """How many of the nodes were in each lost group. A ``Counter`` takes longer to make than this does to run."""
+        claims: dict[int, int] = {}
+        for node in nodes:
+            if (number := self._last_in.get(node, -1)) in self._waiting:
+                claims[number] = claims.get(number, 0) + 1
+        return claims
 
     def _take(self, nodes: list[int]) -> int:
         if not self._waiting:

@@ -71,16 +71,18 @@ def _groups_over_time(run: SavedRun) -> Iterator[tuple[float, int]]:
     A group with a hung node stays lit, and does not count.
     """
     groups = 0
-    group_of: dict[str, str] = {}  # a group goes by the name of its first node
+    ever_hung = {node for fault in run.events(Injected) if fault.kind == "hang" for node in fault.targets}
+    group_of: dict[str, str] = {}  # of those nodes; a group goes by the name of its first
     hung: set[str] = set()
     end_s = job_end_s(run)
     for event in takewhile(lambda event: event.t <= end_s, run.log.landmarks):
         match event:
             case RingsChanged():
                 groups += len(event.formed) - len(event.broken)
-                for node in chain(*event.broken):
+                for node in ever_hung.intersection(chain(*event.broken)):
                     group_of.pop(node, None)
-                group_of.update((node, group[0]) for group in event.formed for node in group)
+                for group in event.formed:
+                    group_of.update(dict.fromkeys(ever_hung.intersection(group), group[0]))
             case Injected(kind="hang"):
                 hung.update(event.targets)
             case Injected(kind="repair") if not hung.isdisjoint(event.targets):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from hbdlab.core.forks import prepared_meanwhile
 from hbdlab.emulator.events import Accounted, Recovered
 from hbdlab.experiments.report import series
 from hbdlab.experiments.report.incidents import FaultIncident, incidents, switching_phase
@@ -100,9 +101,15 @@ class ToldRun:
             settled[number] = switched_at[number] if at_once else self.struck_at[number]
         return settled
 
-    def work_out_what_is_shared(self) -> None:
+    def work_out_what_is_shared(self, processes: int) -> None:
         """What both the plots and the page need, so that copies of this process find it ready."""
-        _ = self.moments, self.rates, self.work, self.step_chart
+        with prepared_meanwhile(self._charted, self._charted, processes) as charted:
+            _ = self.moments, self.step_chart
+            vars(self).update(charted())
+
+    def _charted(self) -> dict[str, object]:
+        """The properties that read the log again, by name. They take long, and are small."""
+        return {"rates": self.rates, "work": self.work}
 
     def _moments_of(self, *kinds: str) -> dict[int | None, int]:
         return {moment.fault: number for number, moment in enumerate(self.moments) if moment.kind in kinds}
@@ -144,8 +151,8 @@ class ToldJobs(ToldRun):
     def moments(self) -> list[Moment]:
         return self.replay.moments
 
-    def work_out_what_is_shared(self) -> None:
-        _ = self.moments, self.usage, self.step_chart
+    def _charted(self) -> dict[str, object]:
+        return {"usage": self.usage}
 
 
 def tell(saved: Sequence[SavedRun]) -> list[ToldRun]:
