@@ -24,6 +24,9 @@ from hbdlab.controllers.frameworks.green_threads import waiting
 _HEADER = struct.Struct("!BBHI")
 _MOST_POLLS = 8
 """A flood of messages must not put off the answer to the first of them for ever."""
+_LULL_S = 0.003
+"""Closing and logging wait for a lull this long, because the switches may need this core to carry out a repair."""
+_MOST_UNCLOSED = 16
 
 Shortcuts = Mapping[int, Callable[[Any, bytes], None]]
 """By type of message, a function that takes the datapath and the bytes, in place of os-ken's parser and events."""
@@ -86,10 +89,19 @@ def serve(listener: socket.socket) -> None:
     shortcuts = inline.run_inline(apps) if inline else {}
     selector = selectors.DefaultSelector()
     selector.register(listener, selectors.EVENT_READ)
+    closed: list[socket.socket] = []
+    at_rest = True
     while True:
         with waiting():
-            ready = selector.select()
-        closed = []
+            ready = selector.select(None if at_rest else _LULL_S)
+        at_rest = not ready
+        if at_rest or len(closed) > _MOST_UNCLOSED:
+            while closed:
+                closed.pop().close()
+        if at_rest:
+            if inline:
+                inline.log_new_groups()
+            continue
         # Read all that has come before the app plans, so that one plan answers a whole burst.
         for _ in range(_MOST_POLLS):
             for key, _ in ready:
@@ -106,8 +118,6 @@ def serve(listener: socket.socket) -> None:
                 break
         if inline:
             inline.flush()
-        for connection in closed:  # Closing is slow, so the repair goes first.
-            connection.close()
 
 
 def _accept(listener: socket.socket, selector: selectors.BaseSelector, shortcuts: Shortcuts) -> None:

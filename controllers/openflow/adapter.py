@@ -80,6 +80,7 @@ class Adapter(OSKenApp):
         self._messages: dict[tuple[int, int | None], bytes] = {}
         self._lock = threading.RLock()
         self._timer_set = False
+        self._logged_groups: set[Group] = set()
         if self._demand_port:
             hub.spawn(self._follow_demand, int(self._demand_port))
 
@@ -90,10 +91,10 @@ class Adapter(OSKenApp):
         raise NotImplementedError
 
     def run_inline(self, apps: Iterable[Any]) -> dict[int, Callable[[Any, bytes], None]]:
-        """For a socket loop that calls the handlers itself, and then ``flush``, which saves two thread switches.
+        """For a socket loop that calls the handlers itself, then ``flush``, and in a lull ``log_new_groups``.
 
-        os-ken takes longer to parse a death's messages than repair takes. So unless some other handler may want them,
-        this gives the loop, by type of message, a function to pass the bytes to.
+        That saves two thread switches. And os-ken takes longer to parse a death's messages than repair takes. So unless
+        some other handler may want them, this gives the loop, by type of message, a function for the bytes.
         """
         self._inline = True
         handlers = [handler for app in apps for kind in app.event_handlers.values() for handler in kind]
@@ -105,7 +106,6 @@ class Adapter(OSKenApp):
         """Plan for all the news so far, and send each switch its changes in one write."""
         with self._lock:
             plane, now = self._plane, time.monotonic()
-            groups_before = plane.groups
             had_started = plane.started
             for node, changes in plane.step(now).items():
                 switch = self._switches[node]
@@ -116,11 +116,16 @@ class Adapter(OSKenApp):
                 self._timer_set = True
                 wait_s = min(plane.wakes_at - now, STARTUP_WAIT_S)  # One more switch can shorten the wait.
                 hub.spawn_after(wait_s, self.send_event, self.name, _StartupWaitOver())
-            if plane.groups != groups_before:
-                names = " ".join("-".join(map(node_name, group)) for group in sorted(plane.groups - groups_before))
-                self.logger.info("%d groups run; new: %s", len(plane.groups), names or "none")
             if plane.started and not had_started:
                 self._prepare()
+
+    def log_new_groups(self) -> None:
+        with self._lock:
+            before, groups = self._logged_groups, self._plane.groups
+            if groups != before:
+                names = " ".join("-".join(map(node_name, group)) for group in sorted(groups - before))
+                self.logger.info("%d groups run; new: %s", len(groups), names or "none")
+            self._logged_groups = groups
 
     def _send_event(self, ev: Any, state: str | None) -> None:
         """Overrides the framework's, which queues the event for the app's own thread."""
@@ -138,6 +143,7 @@ class Adapter(OSKenApp):
     def _flush_when_idle(self, _: Any) -> None:
         if not self._inline and self.events.empty():
             self.flush()
+            self.log_new_groups()
 
     def _switch_of(self, datapath: Any) -> _SwitchView | None:
         """None for a connection that a newer one has replaced."""
@@ -220,11 +226,13 @@ class Adapter(OSKenApp):
     def _on_announcement(self, ev: _Announced) -> None:
         self._plane.announced(ev.news)
         self.flush()
+        self.log_new_groups()
 
     @set_ev_cls(_StartupWaitOver)
     def _on_startup_wait_over(self, _: Any) -> None:
         self._timer_set = False
         self.flush()
+        self.log_new_groups()
 
     @set_ev_cls(ofp_event.EventOFPErrorMsg, MAIN_DISPATCHER)
     def _on_error(self, ev: Any) -> None:

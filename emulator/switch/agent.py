@@ -73,20 +73,22 @@ class _Connection(asyncio.BufferedProtocol):
         switch = node.switch
         had_greeted = session.greeted
         before = switch.circuits
-        notes = session.receive(node.buffer[:nbytes].tobytes(), now)
+        notes = session.act(node.buffer[:nbytes].tobytes(), now)
+        if switch.circuits is before or session.over:
+            session.flush()
         if session.greeted and not had_greeted:
             self.answered.set()
             self._log("connected", "OpenFlow 1.3")
-        if notes:
-            self._loop.call_soon(self._log_notes, notes)  # after the other switches that have data waiting
         if session.over:
             if self._to_controller:
                 node.retry_at = now + _REJECTED_RETRY_S
             self._transport.close()
         if switch.table.next_expiry < node.wakes_at:
             node.await_expiry()
-        if switch.circuits is not before:  # last, because the observer may cut this very connection
+        if switch.circuits is not before:  # late, because the observer may cut this very connection
             node.observer.circuits(switch.node, switch.circuits, now)
+        if notes:
+            self._loop.call_later(0, self._reply_and_log, notes)  # after the switches whose data comes meanwhile
 
     def pause_writing(self) -> None:
         """A peer that asks without reading must not fill our memory with answers."""
@@ -118,7 +120,9 @@ class _Connection(asyncio.BufferedProtocol):
         if self._to_controller or kind == "flow-mod":
             self._node.observer.message(self._node.switch.node, kind, detail)
 
-    def _log_notes(self, notes: list[Note]) -> None:
+    def _reply_and_log(self, notes: list[Note]) -> None:
+        if not self.session.over:
+            self.session.flush()
         for data, reason in notes:
             if described := describe(data):
                 kind, detail = described
@@ -279,15 +283,21 @@ class Agent:
         for node, batch in told:
             node.log_ports(batch)
 
+    def silence(self, node: int) -> None:
+        """The part of a loss of power that the controller sees. The circuits stay until ``power`` is called."""
+        state = self._nodes[node]
+        state.powered = False
+        for connection in list(state.connections):
+            connection.drop("the node lost power")
+
     def power(self, node: int, on: bool) -> None:
         """Without power a switch loses its flows, its circuits and its connections. Its light is for ``set_ports``."""
         state, now = self._nodes[node], time.monotonic()
-        if state.powered == on:
+        if on and state.powered:
             return
+        self.silence(node)
         state.powered = on
         was_lit = bool(state.switch.circuits)
-        for connection in list(state.connections):
-            connection.drop("the node lost power")
         while state.unnoticed:
             state.notice(state.unnoticed.popleft()[1])
         state.last_reported = []

@@ -72,7 +72,8 @@ class OpenFlowSession:
         """Send port-status messages, if this controller wants them."""
         wanted = self._wants(_PORT_STATUS_MASKS, PORT_MODIFIED)
         if wanted:
-            self._send(statuses)
+            self._replies.append(statuses)  # behind any reply that tells of the ports as they were
+            self.flush()
         return wanted
 
     def _wants(self, masks: int, reason: int) -> bool:
@@ -81,7 +82,13 @@ class OpenFlowSession:
         return self.greeted and bool(mask & (1 << reason))
 
     def receive(self, data: bytes, now: float) -> list[Note]:
-        """Act on every whole message. The crossbar is set at each barrier and at the end, before any reply leaves."""
+        """Act on every whole message, and reply."""
+        notes = self.act(data, now)
+        self.flush()
+        return notes
+
+    def act(self, data: bytes, now: float) -> list[Note]:
+        """The crossbar is set at each barrier and at the end. The replies wait for ``flush``."""
         requests, self._rest = split_messages(self._rest + data)
         self._now = now
         notes: list[Note] = []
@@ -102,7 +109,6 @@ class OpenFlowSession:
             notes.append(self._refuse(self._rest, Refused(Error.OFPBRC_BAD_LEN, "it is shorter than its own header")))
             self.close()
         self._switch.commit()
-        self.flush()
         return notes
 
     def flush(self) -> None:

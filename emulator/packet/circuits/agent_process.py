@@ -19,13 +19,13 @@ from hbdlab.emulator.packet.circuits.kernel import KernelCrossbar
 from hbdlab.emulator.packet.circuits.tap import Tap
 from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.network.netlink import CarrierWatch
+from hbdlab.emulator.packet.ranks.outbox import Outbox
 from hbdlab.emulator.packet.sandbox.children import Channel
 from hbdlab.emulator.spec import Datapath
 from hbdlab.emulator.switch.agent import Agent
 from hbdlab.topologies.hbd.khop import KHopRing
 
 _LOG_DELAY_S = 0.01
-_BATCH = 100
 
 
 class CircuitsSet(NamedTuple):
@@ -52,7 +52,7 @@ def serve_switches(ring: KHopRing, datapath: Datapath, lab: socket.socket) -> No
 class _AgentProcess:
     def __init__(self, ring: KHopRing, lab: socket.socket) -> None:
         self._ring, self._socket = ring, lab
-        self._switched: list[CircuitsSet] = []
+        self._news, self._backed_up = Outbox(lab), False
         self._logged: list[Logged] = []
         self._received: dict[int, float] = {}
         self._carrier: CarrierWatch | None = None
@@ -96,24 +96,35 @@ class _AgentProcess:
         getattr(self._switches, method)(*arguments)
 
     def circuits(self, node: int, circuits: Mapping[int, int], received: float) -> None:
-        if not self._switched:
-            self._loop.call_soon(self._flush, self._switched)
+        """The lab hears at once, and probes these circuits while the next switch sets its own."""
+        self._news.put(CircuitsSet(node, dict(circuits), received, time.monotonic()))
+        self._send_news()
         self._received[node] = received
-        self._switched.append(CircuitsSet(node, dict(circuits), received, time.monotonic()))
 
     def message(self, node: int, type: str, detail: str) -> None:
         if not self._logged:
-            self._loop.call_later(_LOG_DELAY_S, self._flush, self._logged)
+            self._loop.call_later(_LOG_DELAY_S, self._send_the_log)
         at = time.monotonic()
         # The agent describes flow-mods only after it has obeyed them.
         if type == "flow-mod" and self._carrier and at - self._received.get(node, 0.0) < _LOG_DELAY_S:
             at = self._received[node]
         self._logged.append(Logged(at, node, type, detail[:300]))
 
-    def _flush(self, waiting: list[Any]) -> None:
-        for first in range(0, len(waiting), _BATCH):
-            self._lab.send(waiting[first : first + _BATCH])
-        waiting.clear()
+    def _send_the_log(self) -> None:
+        self._news.unsent.extend(self._logged)
+        self._logged.clear()
+        self._send_news()
+
+    def _send_news(self) -> None:
+        """It never waits for the lab, which may be waiting to send us a great many faults."""
+        if not self._backed_up and not self._news.flush():
+            self._backed_up = True
+            self._loop.add_writer(self._socket, self._lab_has_read)
+
+    def _lab_has_read(self) -> None:
+        self._backed_up = False
+        self._loop.remove_writer(self._socket)
+        self._send_news()
 
 
 def _crash(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

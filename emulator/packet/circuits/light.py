@@ -5,6 +5,7 @@ from collections.abc import Collection
 from hbdlab.emulator.packet.network.devices import port_index
 from hbdlab.emulator.packet.network.netlink import Netlink, set_link
 from hbdlab.topologies.cluster import Cluster
+from hbdlab.topologies.hbd.tracing import SwitchState
 from hbdlab.topologies.health import Health
 
 SwitchPort = tuple[int, int]
@@ -19,24 +20,29 @@ class PortLights:
         self._kernel = Netlink()
         self._dark = {(node, port) for node in range(self._ring.nodes) for port in self._ring.ports(node)}
 
-    def messages(self, health: Health, dying: Collection[int] = ()) -> list[bytes]:
+    def messages(
+        self, health: Health, circuits: SwitchState, dying: Collection[int] = (), just_struck: Collection[int] = ()
+    ) -> list[bytes]:
         """What brings the switches' ports in line with ``health``. It is apart from ``send``, which is timed.
 
-        The GPU ports of ``dying`` nodes are left for a later call: nobody sees them, and they are the slowest to take
-        down.
+        The kernel changes one link or circuit at a time, so two things are left for a later call. Nobody sees the GPU
+        ports of ``dying`` nodes. And the nodes ``just_struck`` lose one lane of each fibre, which is then of no use.
         """
         ring = self._ring
         dark = {(node, port) for node in health.dead for port in ring.ports(node)}
         dark |= {(node, port) for node in health.without_ranks(self._dcn) for port in ring.gpu_at}
         dark |= {end for pair in health.cut for end in ring.lane_ends(pair)[:2]}
-        dark -= {(node, port) for node in dying for port in ring.gpu_at} - self._dark
+        later = {(node, port) for node in dying for port in ring.gpu_at}
+        later |= {(node, path.ports[1]) for node in just_struck for path in ring.paths.values()}
+        dark -= later - self._dark
         changed, self._dark = dark ^ self._dark, dark
-        return [set_link(port_index(*end), end not in dark) for end in sorted(changed, key=self._urgency)]
+        in_order = sorted(changed, key=lambda end: self._urgency(end, circuits))
+        return [set_link(port_index(*end), end not in dark) for end in in_order]
 
     def send(self, messages: list[bytes]) -> None:
         self._kernel.send(messages)
 
-    def _urgency(self, end: SwitchPort) -> tuple[bool, bool, SwitchPort]:
-        """GPU ports go first, and then one lane of every fibre, so that every neighbour hears early."""
-        _, port = end
-        return port not in self._ring.gpu_at, port % 2 == 0, end
+    def _urgency(self, end: SwitchPort, circuits: SwitchState) -> tuple[bool, bool, bool, SwitchPort]:
+        """GPU ports go first. Then one lane of every fibre, the lit ones first, so that every neighbour hears early."""
+        node, port = end
+        return port not in self._ring.gpu_at, port % 2 == 0, port not in circuits.get(node, ()), end

@@ -37,6 +37,8 @@ from hbdlab.topologies.nodes import Group, Link, node_name
 from hbdlab.topologies.wiring import wiring_document
 
 _TICK_S = 0.02
+_SECOND_LANES_S = 0.002
+"""From the first lanes of a dead node's fibres to the second, which would keep the kernel from setting circuits."""
 _AT_THE_START = Settling(quiet_s=0.0, silence_s=1.0)
 """With fewer groups than the job asks for and no change for a second, the job starts on those."""
 _AFTER_A_FAULT = Settling(quiet_s=0.3)
@@ -69,6 +71,7 @@ class OpticalRing(LabHbd):
         """When a living switch last changed a circuit."""
         self._struck_at = self._announced_at = 0.0
         self._health, self._damage = Health(), Damage()
+        self._dying: frozenset[int] = frozenset()
         self._connected: set[int] = set()
         self._live: dict[Group, LiveRing] = {}
 
@@ -76,7 +79,7 @@ class OpticalRing(LabHbd):
         cable_ring(topo, self._ring)
 
     def bring_up(self) -> None:
-        self._lights.send(self._lights.messages(self._health))
+        self._lights.send(self._lights.messages(self._health, circuits={}))
 
     def start(self) -> None:
         datapath: str = self._options.datapath
@@ -147,17 +150,27 @@ class OpticalRing(LabHbd):
     def strike(self, fault: Fault | None, health: Health, dying: Collection[int]) -> float:
         before, self._health = self._health, health
         self._damage = health.damage(self._spec.cluster)
-        light = self._lights.messages(health, dying)
+        died = health.dead - before.dead
+        light = self._lights.messages(health, self.rings.circuits, dying, just_struck=died)
         began = time.monotonic()
-        for node in health.dead - before.dead:
-            self.tell_switch("power", node, False)
+        for node in died:
+            self.tell_switch("silence", node)
         self._lights.send(light)
+        if died:
+            self._scheduler.loop.call_later(_SECOND_LANES_S, self._darken_second_lanes)
+        # Clearing a dead switch's circuits holds up the repair, and with its fibres dark they lead nowhere.
+        for node in (self._dying | died).difference(dying):
+            self.tell_switch("power", node, False)
+        self._dying = frozenset(dying)
         for node in before.dead - health.dead:
             self.tell_switch("power", node, True)
         if fault:
             self._struck_at = began
             self._strike_the_control_plane(fault)
         return began
+
+    def _darken_second_lanes(self) -> None:
+        self._lights.send(self._lights.messages(self._health, self.rings.circuits, self._dying))
 
     def regroup(self, fault: Fault, struck_at: float) -> None:
         self.rings.damaged(self._damage)

@@ -70,16 +70,18 @@ class Probes:
             self._loop.call_later(elapsed / 20, self._repeat, senders, attempt, began)
 
     def _receive(self, node: int, gpu: int) -> None:
-        with suppress(OSError):
-            while True:
-                frame, (device, *_) = self._sockets[node, gpu].recvfrom(64)
-                if len(frame) < len(self._header) + _BODY.size or device not in devices.HBD_DEVICES:
-                    continue
-                *sender, attempt = _BODY.unpack_from(frame, len(self._header))
-                near, far = GpuPort(*sender), GpuPort(node, gpu, devices.HBD_DEVICES.index(device))
-                if self._awaited.get(near) == (far, attempt):
-                    del self._awaited[near]
-                    self._crossed(near, time.monotonic())
+        """One frame. The loop calls again if there are more."""
+        try:
+            frame, (device, *_) = self._sockets[node, gpu].recvfrom(64)
+        except OSError:
+            return
+        if len(frame) < len(self._header) + _BODY.size or device not in devices.HBD_DEVICES:
+            return
+        *sender, attempt = _BODY.unpack_from(frame, len(self._header))
+        near, far = GpuPort(*sender), GpuPort(node, gpu, devices.HBD_DEVICES.index(device))
+        if self._awaited.get(near) == (far, attempt):
+            del self._awaited[near]
+            self._crossed(near, time.monotonic())
 
     def close(self) -> None:
         self._awaited.clear()

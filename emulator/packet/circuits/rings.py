@@ -1,7 +1,6 @@
-"""The TP groups that exist right now: traced through the switches' circuits, then proved by probes."""
+"""The TP groups that exist right now: proved by probes, and traced through the switches' circuits."""
 
 import asyncio
-import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ from hbdlab.emulator.packet.circuits.probes import Probes
 from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.hbd.khop import KHopRing
 from hbdlab.topologies.hbd.tracing import GpuRing, follow, trace_whole_rings
-from hbdlab.topologies.nodes import GpuPort, Group, Link
+from hbdlab.topologies.nodes import GpuPort, Group
 
 _SETTLE_S = 0.002
 """A ring is handed to the job once it has lasted this long, because a controller's first plan may not be its last."""
@@ -20,6 +19,8 @@ class LiveRing:
     """One life of a ring. If it breaks and closes again, it is another."""
 
     ring: GpuRing
+    ends: list[GpuPort]
+    """Its GPUs' ports that lead to a switch, and not to copper."""
     unproved: set[GpuPort]
     lit_at: float = 0.0
     """When a probe crossed the last of its circuits."""
@@ -39,9 +40,12 @@ class Rings:
         """Every switch's state, as the switch last reported it."""
         self.groups: list[LiveRing] = []
         self._damage = Damage()
-        self._traced: dict[int, set[LiveRing]] = {node: set() for node in range(ring.nodes)}
-        self._proved: dict[GpuPort, GpuPort] = {}
-        self._probing: dict[GpuPort, LiveRing] = {}
+        self._far_ends: dict[GpuPort, GpuPort] = {}
+        """Each link that the switches light both ways, under both its ends."""
+        self._crossed_at: dict[GpuPort, float] = {}
+        """When a probe from each such end reached the other."""
+        self._ring_at: dict[GpuPort, LiveRing] = {}
+        self._untraced: set[int] = set()
         self._probes = Probes(ring, self._crossed)
 
     def close(self) -> None:
@@ -49,65 +53,65 @@ class Rings:
 
     def switched(self, circuits: Mapping[int, Mapping[int, int]]) -> None:
         self.circuits.update(circuits)
-        self._retrace(circuits.keys())
+        self._relink(circuits.keys())
 
     def damaged(self, damage: Damage) -> None:
         before, self._damage = self._damage, damage
-        self._retrace((before.nodes ^ damage.nodes).union(*before.fibres ^ damage.fibres))
+        self._relink((before.nodes ^ damage.nodes).union(*before.fibres ^ damage.fibres))
 
-    def _retrace(self, nodes: Iterable[int]) -> None:
-        ring, nodes = self._ring, list(nodes)
-        for node in nodes:
-            for gpu, side in ring.port_of:
-                near = GpuPort(node, gpu, side)
-                if (far := self._proved.get(near)) and follow(ring, self.circuits, self._damage, near) != far:
-                    self._proved.pop(near)
-                    self._proved.pop(far, None)
-        known = {live.ring: live for node in nodes for live in self._traced[node]}
-        whole = trace_whole_rings(ring, self.circuits, self._damage, nodes)
-        found = [each for each in whole if self._tp in (None, len(each.links))]
-        gone = [live for each, live in known.items() if each not in found]
+    def _relink(self, nodes: Iterable[int]) -> None:
+        """Each new link is probed at once, so that only the last switch's are left when a ring closes."""
+        ports = [GpuPort(node, gpu, side) for node in nodes for gpu, side in self._ring.port_of]
+        changed = {near: far for near in ports if (far := self._far_end(near)) != self._far_ends.get(near)}
+        self._unlink([end for near in changed if near in self._far_ends for end in (near, self._far_ends[near])])
+        new = dict(way for near, far in changed.items() if far for way in ((near, far), (far, near)))
+        if not new:
+            return
+        self._far_ends |= new
+        self._probes.send(new.items())
+        if not self._untraced:
+            asyncio.get_running_loop().call_soon(self._trace)  # after any other switch's news that is waiting
+        self._untraced.update(near.node for near in new)
+
+    def _trace(self) -> None:
+        nodes, self._untraced = self._untraced, set()
+        for ring in trace_whole_rings(self._ring, self.circuits, self._damage, nodes):
+            ends = [end for link in ring.links for end in link if end in self._far_ends]
+            if self._tp in (None, len(ring.links)) and ends[0] not in self._ring_at:
+                live = LiveRing(ring, ends, unproved={end for end in ends if end not in self._crossed_at})
+                self._ring_at |= dict.fromkeys(ends, live)
+                if not live.unproved:
+                    self._lit(live)
+
+    def _far_end(self, near: GpuPort) -> GpuPort | None:
+        far = follow(self._ring, self.circuits, self._damage, near)
+        return far if far and follow(self._ring, self.circuits, self._damage, far) == near else None
+
+    def _unlink(self, ends: list[GpuPort]) -> None:
+        gone = {self._ring_at[end] for end in ends if end in self._ring_at}
+        for end in ends:
+            self._far_ends.pop(end, None)
+            self._crossed_at.pop(end, None)
+            self._probes.forget(end)
         for live in gone:
-            for node in live.nodes:
-                self._traced[node].remove(live)
-            for near in live.unproved:
-                self._probes.forget(near)
-                del self._probing[near]
-        if broken := [live for live in self.groups if live in gone]:
-            self.groups = [live for live in self.groups if live not in broken]
+            for end in live.ends:
+                del self._ring_at[end]
+        if gone and (broken := [live for live in self.groups if live in gone]):
+            self.groups = [live for live in self.groups if live not in gone]
             self._changed(broken, [])
-        for each in found:
-            if each not in known:
-                self._prove(each)
-
-    def _prove(self, ring: GpuRing) -> None:
-        new: list[Link] = [
-            (near, far)
-            for link in ring.links
-            for near, far in (link, link[::-1])
-            if near[1:] in self._ring.port_of and self._proved.get(near) != far
-        ]
-        live = LiveRing(ring, {near for near, _ in new})
-        for node in ring.nodes:
-            self._traced[node].add(live)
-        self._probing.update(dict.fromkeys(live.unproved, live))
-        if new:
-            self._probes.send(new)
-        else:
-            self._lit(live, time.monotonic())
 
     def _crossed(self, near: GpuPort, at: float) -> None:
-        live = self._probing.pop(near)
-        live.unproved.remove(near)
-        if not live.unproved:
-            self._lit(live, at)
+        self._crossed_at[near] = at
+        if live := self._ring_at.get(near):
+            live.unproved.remove(near)
+            if not live.unproved:
+                self._lit(live)
 
-    def _lit(self, live: LiveRing, at: float) -> None:
-        live.lit_at = at
-        self._proved.update(way for link in live.ring.links for way in (link, link[::-1]))
+    def _lit(self, live: LiveRing) -> None:
+        live.lit_at = max(self._crossed_at[end] for end in live.ends)
         asyncio.get_running_loop().call_later(_SETTLE_S, self._publish, live)
 
     def _publish(self, live: LiveRing) -> None:
-        if live in self._traced[live.nodes[0]]:
+        if self._ring_at.get(live.ends[0]) is live:
             self.groups = sorted([*self.groups, live], key=lambda group: group.nodes)
             self._changed([], [live])

@@ -164,6 +164,9 @@ class Tap:
         for bridge in self._bridges:
             bridge.restart()
 
+    def silence(self, node: int) -> None:
+        self.power(node, False)  # the bridge's own process clears its flows, so the repair does not wait for that
+
     def power(self, node: int, on: bool) -> None:
         if (bridge := self._bridges[node]).powered != on:
             bridge.powered = on

@@ -76,6 +76,16 @@ def test_a_switch_that_loses_power_goes_dark_and_comes_back_empty(bench):
     assert bench.accept()[1].ask("OFPFlowStatsRequest")[0].body == []
 
 
+def test_a_silenced_switch_hangs_up_and_keeps_its_circuits_until_its_power_goes(bench):
+    peer = bench.peers[2]
+    peer.send(peer.flow_mod(11, 12))
+    bench.do("silence", 2)
+    assert closed(peer)
+    assert bench.crossbar.state == {2: {11: 12}}
+    bench.do("power", 2, False)
+    assert bench.crossbar.state == {}
+
+
 def test_a_circuit_lights_when_the_drop_above_it_expires(bench):
     peer, flags = bench.peers[2], ofp.OFPFF_SEND_FLOW_REM
     peer.send(peer.flow_mod(12, hard_timeout=600))
