@@ -1,11 +1,19 @@
-"""Outage and switching time over 20 node faults under load, beside Open vSwitch and the kernel's own delay."""
+"""Outage and switching time over 20 node faults under load. Usage: outage.py [OTHER/bin/python [ROUNDS]]
+
+Alone, it measures them beside Open vSwitch and the kernel's own delay. Given another version, it runs the two in turns,
+and prints how many times shorter this one's outage is.
+"""
 
 import random
 import select
+import sys
 import time
+from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 
 from figures import report
+from processes import run_measured
 
 import hbdlab
 from hbdlab.emulator.packet.network import netlink
@@ -13,6 +21,7 @@ from hbdlab.emulator.packet.sandbox.launch import run_sandboxed
 from hbdlab.emulator.packet.sandbox.tools import run_tool
 
 FAULTS = 20
+KEYS = ("detect_ms", "rewire_ms", "outage_ms", "resume_ms", "switching_ms")
 
 
 def scenario(nodes: int, gap_s: float) -> dict:
@@ -35,13 +44,16 @@ def under_load(nodes: int, gap_s: float = 0.5, load_bps: float = 1.2e9) -> dict:
     return document | {"slowdown": 6.4e12 / gpu_bps, "job": document["job"] | {"steps": 10, "tp_bytes": size}}
 
 
+def median_of(recoveries: list[dict], key: str) -> float:
+    return median(recovery[key] for recovery in recoveries if recovery[key] is not None)
+
+
 def measure(nodes: int, datapath: str, load_bps: float = 1.2e9) -> dict[str, float]:
     result = hbdlab.run(under_load(nodes, load_bps=load_bps), datapath=datapath)
     recoveries = result["recoveries"]
     assert len(recoveries) == FAULTS
     assert result["duration_s"] > recoveries[-1]["at_s"], "the load ended before the faults did"
-    keys = ("detect_ms", "rewire_ms", "outage_ms", "resume_ms", "switching_ms")
-    medians = {key: median(recovery[key] for recovery in recoveries if recovery[key] is not None) for key in keys}
+    medians = {key: median_of(recoveries, key) for key in KEYS}
     load = 8 * result["tp"]["bytes"] / result["duration_s"] / 1e6
     worst = max(recovery["outage_ms"] for recovery in recoveries)
     figures = ", ".join(f"{key} {value:.2f}" for key, value in medians.items())
@@ -65,13 +77,35 @@ def carrier_delay_ms(_: object) -> float:
     return median(delays)
 
 
+def recoveries_of(python: str, document: dict) -> list[dict]:
+    with TemporaryDirectory() as folder:
+        recoveries = run_measured(document, Path(folder), python=python)[0]["recoveries"]
+    assert len(recoveries) == FAULTS
+    return recoveries
+
+
+def beside(other: str, rounds: str = "4") -> None:
+    document = under_load(16, gap_s=0.25)
+    ours, theirs, gains = [], [], []
+    for number in range(int(rounds)):
+        turns = [(sys.executable, ours), (other, theirs)]
+        for python, recoveries in reversed(turns) if number % 2 else turns:
+            recoveries += recoveries_of(python, document)
+        gains.append(median_of(theirs[-FAULTS:], "outage_ms") / median_of(ours[-FAULTS:], "outage_ms"))
+    for key in KEYS:
+        report(f"16 nodes, {key}", f"{median_of(ours, key):.2f}", baseline=f"{median_of(theirs, key):.2f}")
+    gain = median_of(theirs, "outage_ms") / median_of(ours, "outage_ms")
+    measured = f"{gain:.2f} times shorter ({min(gains):.2f} to {max(gains):.2f} in a round)"
+    report("outage at 16 nodes", measured, baseline=other, target="1.5 times", met=gain >= 1.5)
+
+
 def main() -> None:
     carrier = run_sandboxed(carrier_delay_ms)
     small, large, ovs = measure(16, "kernel"), measure(64, "kernel"), measure(16, "ovs")
     measure(16, "kernel", load_bps=4.8e9)  # more than Open vSwitch can carry, so it has no baseline
     outage, switching = small["outage_ms"], small["switching_ms"]
     baseline = f"loss of carrier {carrier:.2f} ms ({outage / carrier:.1f} times)"
-    report("outage at 16 nodes", f"{outage:.2f} ms", baseline=baseline, target="5 ms", met=outage <= 5)
+    report("outage at 16 nodes", f"{outage:.2f} ms", baseline=baseline, target="1 ms", met=outage <= 1)
     growth = large["outage_ms"] / outage
     report("outage at 64 nodes", f"{growth:.2f} times that at 16", target="2 times", met=growth <= 2)
     gain = ovs["outage_ms"] / outage
@@ -81,4 +115,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    beside(*sys.argv[1:]) if sys.argv[1:] else main()
