@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,13 +11,11 @@ import typer
 from hbdlab.commands.common import console, print_json, print_table
 from hbdlab.commands.study_options import plot_format, several
 from hbdlab.core.errors import INTERRUPTED, InputError
-from hbdlab.core.interrupts import uninterrupted
 from hbdlab.core.waits import working
+from hbdlab.experiments.saving import SaveSchedule
 
 if TYPE_CHECKING:
     from hbdlab.experiments.studies.study import SoFar, Study
-
-_SAVE_EVERY_S = 2.0
 
 
 class Output:
@@ -31,7 +28,7 @@ class Output:
         self._formats = several("--plot", plot, plot_format)
         self._inputs = [path for path in inputs if path and path.exists()]
         self._latest: Callable[[], Study] | None = None
-        self._saved_at = time.monotonic()
+        self._saves = SaveSchedule()
 
     def deliver(self, name: str, carry_out: Callable[[SoFar], Study]) -> None:
         """``carry_out`` runs the study. It tells its argument how far it has come."""
@@ -66,20 +63,19 @@ class Output:
 
     def _take(self, latest: Callable[[], Study], folder: Path) -> None:
         self._latest = latest
-        if time.monotonic() - self._saved_at >= _SAVE_EVERY_S:  # so that even kill -9 leaves most rows
+        if self._saves.due:
             self._save(latest(), folder)
 
-    @uninterrupted()
     def _save(self, study: Study, folder: Path) -> list[Path]:
         """Writes the tables. Returns every file that the study is to have."""
         from hbdlab.experiments.studies.study import study_files, write_tables
 
-        files = study_files(study, folder, self._formats)
-        for file in files:
-            if file.exists() and any(file.samefile(path) for path in self._inputs):
-                raise InputError(f"the results would replace your input {file}; rename it, or choose another --out")
-        write_tables(study, folder, self._formats)
-        self._saved_at = time.monotonic()
+        with self._saves.saving():
+            files = study_files(study, folder, self._formats)
+            for file in files:
+                if file.exists() and any(file.samefile(path) for path in self._inputs):
+                    raise InputError(f"the results would replace your input {file}; rename it, or choose another --out")
+            write_tables(study, folder, self._formats)
         return files
 
     def _print(self, study: Study, written: list[str], folder: Path) -> None:

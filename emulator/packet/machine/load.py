@@ -1,13 +1,12 @@
 """What the processors can carry, estimated in a few milliseconds. The run itself is judged by its own clocks."""
 
-import os
 import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from hbdlab.core.processors import cores as cores
 from hbdlab.emulator.packet.network.devices import MTU
 from hbdlab.emulator.packet.network.shaping import frames_at_once
 from hbdlab.emulator.packet.network.tp_ports import PortLoad, exchange_load, tp_crosses_the_dcn, tp_load
@@ -37,14 +36,6 @@ def frame_s() -> float:
                 other.recv_into(into)
             rounds.append((time.perf_counter() - began) / 100)
     return min(rounds)
-
-
-def cores() -> float:
-    count = float(len(os.sched_getaffinity(0)))
-    with suppress(OSError, ValueError):  # no control group, or no quota in it
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        count = min(count, int(quota) / int(period))
-    return count
 
 
 def processor_share(spec: RunSpec, datapath: str) -> float:

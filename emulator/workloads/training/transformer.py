@@ -69,11 +69,6 @@ class Transformer:
         return self.layers // self.moe_every - min(self.dense_layers, self.layers) // self.moe_every
 
     @property
-    def moe_share(self) -> float:
-        """The share of layers that have experts."""
-        return self.moe_layers / self.layers
-
-    @property
     def ffn_matrices(self) -> int:
         return 3 if self.gated else 2
 
