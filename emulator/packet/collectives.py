@@ -15,7 +15,7 @@ from hbdlab.emulator.packet.lab import Lab
 from hbdlab.emulator.packet.network.counters import since
 from hbdlab.emulator.packet.network.tp_ports import tp_crosses_the_dcn
 from hbdlab.emulator.packet.ranks.lanes import dp_lanes, one_way_lanes
-from hbdlab.emulator.packet.real_collective import RealCollective
+from hbdlab.emulator.packet.real_collective import JointCollective, RealCollective
 from hbdlab.emulator.packet.stages import PacketStages
 from hbdlab.emulator.packet.wire_times import MOST_LINKS, OwnLinks, SharedLinks
 from hbdlab.emulator.workloads.collectives import CollectiveKind, stages
@@ -64,23 +64,10 @@ class _RealTp(RealCollective):
         self._lab.scheduler.wake()
 
 
-class _RealDp(RealCollective):
+class _RealDp(JointCollective):
     def __init__(self, lab: Lab[LabHbd], collective: Collective, communicator: Communicator) -> None:
-        super().__init__(lab, collective)
-        self._timing = None if communicator.rings else Timing(0.0, wire_s=0.0)
         self._counted = lab.counters.dcn() if communicator.rings else {}
-        self._run = CommunicatorRun(lab.ranks, communicator, collective, self._changed)
-
-    @property
-    def done(self) -> bool:
-        self._check(self._run)
-        return self._timing is not None
-
-    def abort(self, groups: Collection[Group]) -> None:
-        self._run.abort()
-
-    def timings(self) -> list[Timing]:
-        return [self._timing] if self._timing else []
+        super().__init__(lab, collective, communicator)
 
     def _changed(self) -> None:
         if self._run.done:

@@ -11,12 +11,12 @@ from hbdlab.emulator.job.engine import Running, Sent, Timing
 from hbdlab.emulator.job.ports import port_of
 from hbdlab.emulator.job.seating import Party, Seating
 from hbdlab.emulator.packet.busy_links import BusyLinks, PartyPorts
-from hbdlab.emulator.packet.communicator import Communicator, CommunicatorRun
+from hbdlab.emulator.packet.communicator import Communicator
 from hbdlab.emulator.packet.hbd import LabHbd
 from hbdlab.emulator.packet.lab import Lab
 from hbdlab.emulator.packet.network.tp_ports import as_collective
 from hbdlab.emulator.packet.ranks.lanes import RingLanes, one_way, routed_ring
-from hbdlab.emulator.packet.real_collective import RealCollective
+from hbdlab.emulator.packet.real_collective import JointCollective
 from hbdlab.emulator.packet.wire_times import OwnLinks
 from hbdlab.emulator.workloads.staged import PARALLELISMS, Exchange, Parallelism
 from hbdlab.topologies.nodes import Group
@@ -29,27 +29,16 @@ class _ConnectedParty(NamedTuple):
     """None for TP on a ring, which has its links to itself."""
 
 
-class _RealExchange(RealCollective):
+class _RealExchange(JointCollective):
     def __init__(self, lab: Lab[LabHbd], exchange: Exchange, party: _ConnectedParty, busy: BusyLinks) -> None:
-        super().__init__(lab, as_collective(exchange))
+        super().__init__(lab, as_collective(exchange), party.communicator)
         self._exchange, self._party = exchange, party
-        # A lone replica may be left, which has no DP partner.
-        self._timing = None if party.communicator.rings else Timing(0.0, wire_s=0.0)
-        self._run = CommunicatorRun(lab.ranks, party.communicator, self._collective, self._changed)
         self._watch = busy.watch(party.ports) if party.ports and not self._timing else None
 
-    @property
-    def done(self) -> bool:
-        self._check(self._run)
-        return self._timing is not None
-
     def abort(self, groups: Collection[Group]) -> None:
-        self._run.abort()
+        super().abort(groups)
         if self._watch:
             self._watch.end()
-
-    def timings(self) -> list[Timing]:
-        return [self._timing] if self._timing else []
 
     def _changed(self) -> None:
         if self._run.done:

@@ -10,6 +10,7 @@ from hbdlab.emulator.spec import RunSpec
 from hbdlab.emulator.workloads.graph import Collective
 from hbdlab.emulator.workloads.staged import StagedWorkload
 
+_PROCESSES_BYTES = 256 << 20
 _GPU_BYTES = 1 << 20
 """Its namespace, its interfaces and its share of the switches."""
 _SOCKETS_BESIDE_THE_WIDEST = 32
@@ -51,7 +52,8 @@ def worker_count(spec: RunSpec) -> int:
 
 def memory_needed(spec: RunSpec) -> int:
     hbd = spec.cluster.hbd
-    return round(hbd.nodes * hbd.gpus_per_node * _GPU_BYTES + of_all_ranks(spec, _ranks_bytes_under_way))
+    idle_bytes = _PROCESSES_BYTES + hbd.nodes * hbd.gpus_per_node * _GPU_BYTES
+    return round(idle_bytes + of_all_ranks(spec, _ranks_bytes_under_way))
 
 
 def _ranks_bytes_under_way(spec: RunSpec) -> float:
