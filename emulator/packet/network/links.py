@@ -15,7 +15,7 @@ from hbdlab.emulator.packet.network.queues import renewed_queues
 from hbdlab.emulator.packet.network.routing import add_address, set_neighbour, set_route, via
 from hbdlab.emulator.packet.network.shaping import frames_at_once, shape
 from hbdlab.emulator.packet.network.topo import ClusterTopo, End
-from hbdlab.emulator.packet.network.tp_ports import exchange_load, tp_crosses_the_dcn, tp_load
+from hbdlab.emulator.packet.network.tp_ports import connections_on_a_port, exchange_load, tp_crosses_the_dcn, tp_load
 from hbdlab.emulator.packet.sandbox.namespaces import inside, set_sysctls
 from hbdlab.emulator.packet.sandbox.tools import in_parallel, run_tool
 from hbdlab.emulator.spec import RunSpec
@@ -49,6 +49,7 @@ class LabNetwork:
     def __init__(self, spec: RunSpec, topo: ClusterTopo) -> None:
         self._spec, self._dcn = spec, spec.cluster.dcn
         loads = [tp_load(own, each) for own in spec.each_job().values() for each in own.job.workload.collectives("tp")]
+        self._connections = connections_on_a_port(spec)
         self._hbd_frames = frames_at_once(min((load.sent_bytes for load in loads), default=0))
         self.net = LabNet(topo)
         self.dp_endpoint: DcnEndpoints = self._dcn_endpoint
@@ -112,11 +113,13 @@ class LabNetwork:
         """The neighbour and the fixed routes of an end, which the kernel drops whenever it goes down."""
         index = if_nametoindex(end.device)
         if end.device == devices.DCN_DEVICE:
-            routes = [set_route(index, DCN_PREFIX, sender_bps=self._spec.dcn_bps)]
+            routes = [set_route(index, DCN_PREFIX, sender_bps=self._spec.dcn_bps, connections=self._connections)]
         elif end.device in devices.HBD_DEVICES and end.rate_bps:
             # A rank binds each socket to the port that it means, so each port routes the whole HBD.
             metric = devices.HBD_DEVICES.index(end.device) + 1
-            routes = [set_route(index, HBD_PREFIX, metric=metric, sender_bps=end.rate_bps)]
+            routes = [
+                set_route(index, HBD_PREFIX, metric=metric, sender_bps=end.rate_bps, connections=self._connections)
+            ]
         else:
             routes = [set_route(index, address) for address in end.reaches]
         return [set_neighbour(index), *routes]

@@ -17,12 +17,17 @@ _MAIN_TABLE, _BY_HAND, _UNICAST, _ONLINK = 254, 3, 1, 4
 _RTA_DST, _RTA_OIF, _RTA_GATEWAY, _RTA_PRIORITY, _RTA_METRICS = 1, 4, 5, 6, 8
 _RTAX_LOCK, _RTAX_RTO_MIN, _RTAX_CC_ALGO = 1, 13, 16
 _CONGESTION_CONTROL = "cubic"
+_FIRST_WINDOW_FRAMES = 10
 _NUMBER = struct.Struct("I")
 
 
-def _least_timeout_ms(rate_bps: float) -> int:
-    """So that TCP sends nothing again merely because a slowed frame is still in a queue."""
-    return max(200, round(40 * MTU * 8e3 / rate_bps))
+def _least_timeout_ms(rate_bps: float, connections: int = 1) -> int:
+    """So that TCP sends nothing again merely because a slowed frame is still in a queue.
+
+    A new connection has yet to time a queue, and may find the first windows of all the others ahead of it.
+    """
+    frames = 40 + _FIRST_WINDOW_FRAMES * (connections - 1)
+    return max(200, round(frames * MTU * 8e3 / rate_bps))
 
 
 def add_address(index: int, address: str) -> bytes:
@@ -38,8 +43,13 @@ def set_neighbour(index: int, mac: str = MAC) -> bytes:
     return message(_RTM_NEWNEIGH, CREATE | REPLACE, where, *addresses)
 
 
-def set_route(index: int, prefix: str, *, metric: int = 0, sender_bps: float | None = None) -> bytes:
-    """It is ``ip route replace PREFIX`` with ``via``, and for a sender its ``tcp_options``."""
+def set_route(
+    index: int, prefix: str, *, metric: int = 0, sender_bps: float | None = None, connections: int = 1
+) -> bytes:
+    """It is ``ip route replace PREFIX`` with ``via``, and for a sender its ``tcp_options``.
+
+    So many ``connections`` may begin to send by the port at once.
+    """
     network = IPv4Network(prefix)
     parts = [
         struct.pack("BBxxBBxBI", AF_INET, network.prefixlen, _MAIN_TABLE, _BY_HAND, _UNICAST, _ONLINK),
@@ -50,7 +60,7 @@ def set_route(index: int, prefix: str, *, metric: int = 0, sender_bps: float | N
     ]
     if sender_bps:
         locked = attribute(_RTAX_LOCK, _NUMBER.pack(1 << _RTAX_RTO_MIN))  # or the timeout is ignored
-        timeout = attribute(_RTAX_RTO_MIN, _NUMBER.pack(_least_timeout_ms(sender_bps)))
+        timeout = attribute(_RTAX_RTO_MIN, _NUMBER.pack(_least_timeout_ms(sender_bps, connections)))
         parts.append(
             attribute(_RTA_METRICS, locked, timeout, attribute(_RTAX_CC_ALGO, _CONGESTION_CONTROL.encode(), b"\0"))
         )

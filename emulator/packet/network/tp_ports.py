@@ -68,6 +68,17 @@ def exchange_load(spec: RunSpec, grid: Grid, exchange: Exchange) -> PortLoad:
     return PortLoad(1, connections * exchange.hop_bytes(ranks), rate_bps, in_a_row, LINKS_THROUGH_A_SWITCH, connections)
 
 
+def connections_on_a_port(spec: RunSpec) -> int:
+    """The most that one collective of any job sends by. Only an all-to-all through switches has several."""
+    loads = []
+    for alone in spec.each_job().values():
+        if isinstance(workload := alone.job.workload, StagedWorkload):
+            loads += [exchange_load(alone, workload.grid, exchange) for exchange in workload.exchanges]
+        else:
+            loads += [tp_load(alone, collective) for collective in workload.collectives("tp")]
+    return max((load.connections // load.ports for load in loads), default=1)
+
+
 def party_ranks(grid: Grid, exchange: Exchange) -> int:
     replicas = grid.dp * grid.cp // (grid.ep if exchange.experts else 1)
     return {"tp": grid.tp, "pp": 2, "cp": grid.cp, "ep": grid.ep, "dp": replicas}[exchange.role]

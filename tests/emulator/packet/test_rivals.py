@@ -108,3 +108,10 @@ def test_all_to_all_on_a_switch_goes_straight_from_each_gpu_to_each_other(tmp_pa
     data = [frame[IP] for frame in rdpcap(str(tmp_path / "n0-hbd0.pcap")) if frame.wirelen > 1000]
     others = {f"172.16.{node}.{gpu + 1}" for node in range(2) for gpu in range(4)} - {"172.16.0.1"}
     assert {packet.dst for packet in data if packet.src == "172.16.0.1"} == others
+
+
+@pytest.mark.any_pace
+def test_the_first_all_to_all_sends_nothing_twice_though_its_connections_queue_behind_one_another():
+    size = 12 * 64 * 1024  # eleven blocks of eight frames wait at each port
+    scenario = cluster("fat-tree", 3, 12, collective="all-to-all", tp_bytes=size) | {"slowdown": 320_000}
+    assert 1 < hbdlab.run(scenario)["tp"]["bytes"] / (11 * size) < 1.08
