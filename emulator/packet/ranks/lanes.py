@@ -1,5 +1,6 @@
 """Each rank's place and neighbours in the rings that a collective runs on."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from hbdlab.controllers.placement.dp_layout import dp_layout
@@ -45,8 +46,28 @@ def routed_ring(hbd: Hbd, gpus: Sequence[Gpu], dcn_endpoint: DcnEndpoints, *, di
         own, following, previous = gpus[place], gpus[(place + shift) % len(gpus)], gpus[place - shift]
         return Lane(place, *way(own, following), *way(own, previous), shift if direct else 0)
 
-    shifts = range(1, len(gpus)) if direct else [1]
-    return {gpu: tuple(lane(place, shift) for shift in shifts) for place, gpu in enumerate(gpus)}
+    shifts = _staggered_shifts([frozenset(domain_of[node]) for node, _ in gpus]) if direct else [[1]] * len(gpus)
+    return {gpu: tuple(lane(place, shift) for shift in shifts[place]) for place, gpu in enumerate(gpus)}
+
+
+def _staggered_shifts(domains: Sequence[frozenset[int]]) -> list[list[int]]:
+    """For each rank of an all-to-all, how far ahead the others are, in the order in which it sends to them.
+
+    Blocks leave a port in that order. By distance alone, all of a domain's ranks would send their first block across
+    the DCN to the same GPU, whose port would be full while its neighbours' were idle.
+    """
+    ranks = len(domains)
+    members: dict[object, list[int]] = defaultdict(list)
+    for place, domain in enumerate(domains):
+        members[domain or place].append(place)  # with no HBD, each GPU stands alone
+    blocks = list(members.values())
+    shifts: list[list[int]] = [[] for _ in domains]
+    for number, own in enumerate(blocks):
+        for seat, place in enumerate(own):
+            in_turn = blocks[number:] + blocks[:number]
+            targets = [block[(seat + turn) % len(block)] for block in in_turn for turn in range(len(block))]
+            shifts[place] = [(target - place) % ranks for target in targets if target != place]
+    return shifts
 
 
 def dp_lanes(cluster: Cluster, groups: Iterable[Group], dp: int, endpoint: DcnEndpoints) -> list[RingLanes]:
