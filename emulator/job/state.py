@@ -1,9 +1,12 @@
 """Fetching state: a node that joins a group first gets its shards from a DP partner, over the DCN."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain
 
-from hbdlab.controllers.placement.dp_layout import dp_layout
+from hbdlab.controllers.placement.dp_layout import matched_shards
+from hbdlab.controllers.placement.dp_sets import DpSet, DpSets
 from hbdlab.emulator.job.engine import Engine, Running
 from hbdlab.emulator.job.groups import JobGroups
 from hbdlab.topologies.nodes import Group
@@ -21,6 +24,10 @@ class StateFetch:
         """Of the transfers under way, by target."""
         self._transfers: Running | None = None
         self._changed = True
+        self._out_of_date = set(groups if size_bytes else ())
+        """The groups whose nodes ``_held_for`` may have wrong once a step has ended."""
+        self._dp_set_of: dict[Group, DpSet] = {}
+        self._unknown_to_the_sets = set(self._out_of_date)
         self.wrong = 0
         """Elements that arrived wrong, since the last step ended."""
         self.step_ended()
@@ -31,18 +38,22 @@ class StateFetch:
 
     def step_ended(self) -> None:
         """What any other node holds is now out of date."""
-        if self._changed and self._size_bytes:
-            self._held_for = {node: group for group in self._groups for node in group}
+        if self._changed:
+            for node in chain(*self._out_of_date):
+                self._held_for.pop(node, None)
+            self._held_for |= {node: group for group in self._out_of_date if group in self._groups for node in group}
+            self._out_of_date.clear()
         self._changed, self.wrong = False, 0
 
     def lose(self, nodes: Iterable[int]) -> None:
-        for node in nodes:
-            self._held_for.pop(node, None)
+        self._out_of_date.update(self._held_for.pop(node) for node in nodes if node in self._held_for)
 
     def groups_changed(self, broken: Collection[Group], formed: Collection[Group]) -> None:
         if not self._size_bytes:
             return
         self._changed = True
+        self._out_of_date.update(broken, formed)
+        self._unknown_to_the_sets ^= set(broken) ^ set(formed)
         gone = {node for group in broken for node in group}
         if not gone.isdisjoint([*self._sources, *self._sources.values()]):
             self.abort()
@@ -84,20 +95,35 @@ class StateFetch:
 
     def _choose_sources(self) -> dict[int, int]:
         """Where no DP partner has the shards, they would come from storage. Any other node stands in for that."""
-        groups = sorted(self._groups)
-        ring_of = {node: ring for ring in self._dp_rings(groups) for node in ring}
-        others = sorted((node for group in groups for node in group), key=self._lacking.__contains__)
+        ring_of = {node: ring for ring in self._dp_rings() for node in ring}
+        others: list[int] = []
         sources: dict[int, int] = {}
         busy: set[int] = set()
         for target in sorted(self._lacking):
             partners = [node for node in ring_of.get(target, ()) if node not in self._lacking]
+            if not partners and not others:
+                others = sorted(chain(*sorted(self._groups)), key=self._lacking.__contains__)
             source = next((node for node in partners or others if node not in busy and node != target), None)
             if source is not None and target not in busy:
                 sources[target] = source
                 busy |= {source, target}
         return sources
 
-    def _dp_rings(self, groups: list[Group]) -> list[tuple[int, ...]]:
-        if seating := self._groups.seating:
-            return [ring for stage in seating.shards for ring in zip(*stage, strict=True)]
-        return dp_layout(self._groups.cluster, groups, self._groups.job.demand.dp).rings()
+    def _dp_rings(self) -> Iterator[tuple[int, ...]]:
+        """At least those of the nodes that lack their state."""
+        seating = self._groups.seating
+        for shards in seating.shards if seating else self._sets_in_shard_order(set(self._lacking.values())):
+            yield from zip(*shards, strict=True)
+
+    @cached_property
+    def _dp_sets(self) -> DpSets:
+        return DpSets(self._groups.cluster.dcn.racks, self._groups.job.demand.dp)
+
+    def _sets_in_shard_order(self, groups: Iterable[Group]) -> list[Sequence[Group]]:
+        gone, new = self._dp_sets.toggle(self._unknown_to_the_sets)
+        self._unknown_to_the_sets = set()
+        for group in chain(*gone):
+            del self._dp_set_of[group]
+        self._dp_set_of |= {group: members for members in new for group in members}
+        racks = self._groups.cluster.dcn.racks
+        return [matched_shards(members, racks) for members in {self._dp_set_of[group] for group in groups}]

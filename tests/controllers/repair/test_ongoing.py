@@ -10,6 +10,7 @@ from hbdlab.controllers.repair import moves, repair
 from hbdlab.controllers.repair.ongoing import OngoingRepair
 from hbdlab.controllers.repair.running import RunningGroups
 from hbdlab.controllers.repair.windows import WindowSearch
+from hbdlab.experiments.scenario import load_scenario
 from hbdlab.topologies.cluster import Cluster, Demand
 from hbdlab.topologies.damage import Damage
 from hbdlab.topologies.dcn.fattree import FatTree
@@ -63,6 +64,22 @@ def test_an_ongoing_repair_plans_as_a_fresh_one_that_searches_everywhere(seed):
             expected = repair(cluster, demand, settled, damage)
         assert ongoing.plan(damage) == set(expected)
         if draw.random() < 0.8:  # otherwise the next faults are of the same burst
+            ongoing.settle()
+            settled = expected
+
+
+@pytest.mark.parametrize("fabric", ["nvl-36", "fat-tree", "tpuv4", "sip-ring"])
+@pytest.mark.parametrize("dp", [2, 3])
+def test_so_does_one_in_pools(fabric, dp):
+    draw, job = random.Random(dp), {"tp": 16, "groups": 22, "dp": dp}
+    scenario = load_scenario({"cluster": {"fabric": fabric, "nodes": 96}, "job": job})
+    cluster, demand = scenario.hardware(), scenario.demand()
+    ongoing, settled = OngoingRepair(cluster, demand), []
+    for with_cuts in damages(draw, KHopRing.standard(96), count=60):
+        damage = Damage(with_cuts.nodes)
+        expected = repair(cluster, demand, settled, damage)
+        assert ongoing.plan(damage) == set(expected)
+        if draw.random() < 0.8:
             ongoing.settle()
             settled = expected
 
