@@ -7,7 +7,8 @@ groups of one sub-line out of step with the others, and a placement spends idle 
 
 ``place`` chooses among ``baselines``, which ignore the DCN, ``paper``, which gives up a whole ToR for each fault,
 ``orchestrated``, which is ours, and a user's ``plugin``. The built-in ones take their lines from ``lines.Lines``. Read
-``dp_layout`` first, since it defines the score, and then ``orchestrated`` and ``sweep``.
+``dp_layout`` first, since it defines the score, and then ``orchestrated`` and ``sweep``. ``dp_sets`` keeps a layout
+up to date through faults.
 
 The K-Hop Ring's rivals have the same placements in ``pools``, which takes its groups from ``spares``.
 """

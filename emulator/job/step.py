@@ -52,25 +52,29 @@ class _InEachGroup:
         self._collective, self._engine = collective, engine
         self._owing = groups.frozen()
         self.runs: dict[Running, frozenset[Group]] = {}
+        self._unfinished: list[Running] = []
+        """In a storm of faults a step has thousands of runs, and nearly all are done."""
 
     def advance(self) -> bool:
         if self._owing:
-            self.runs[self._engine.start(self._collective, self._owing)] = self._owing
-            self._owing = frozenset()
-        return all(run.done for run in self.runs)
+            run = self._engine.start(self._collective, self._owing)
+            self.runs[run], self._owing = self._owing, frozenset()
+            self._unfinished.append(run)
+        self._unfinished = [run for run in self._unfinished if not run.done]
+        return not self._unfinished
 
     def groups_at_work(self) -> int:
         """A group that is merely quicker than the rest of its batch is not counted as waiting."""
-        return sum(len(batch) for run, batch in self.runs.items() if not run.done)
+        return sum(len(self.runs[run]) for run in self._unfinished if not run.done)
 
     def groups_changed(self, broken: Collection[Group], formed: Collection[Group]) -> None:
         if not self._owing.isdisjoint(broken):
             self._owing = self._owing.difference(broken)
         if formed:
             self._owing = self._owing.union(formed)
-        for run, batch in self.runs.items():
-            run.abort(broken)
+        for run, batch in self.runs.items() if broken else ():
             if not batch.isdisjoint(broken):
+                run.abort(broken)
                 self.runs[run] = batch.difference(broken)
 
     def abort(self) -> None:
