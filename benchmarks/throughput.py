@@ -1,7 +1,5 @@
 """The most all-reduce traffic that 16 nodes carry at 90% of ideal, beside bare sockets on the same kind of path."""
 
-from collections.abc import Callable
-
 import bare_sockets
 from figures import report
 
@@ -21,25 +19,23 @@ def ranks_share(total_bps: float) -> float:
     return share
 
 
-def most_bps(share_at: Callable[[float], float], start_bps: float) -> float:
-    """The highest rate that is 90% used. Double or halve to bracket it, then bisect three times."""
-    good, bad, rate = 0.0, 0.0, start_bps
-    while not (good and bad):
-        if share_at(rate) >= 0.9:
-            good, rate = rate, 2 * rate
+def most_bps(start_bps: float) -> float:
+    """What is carried at the highest rate that is 90% used. Double or halve to bracket it, and bisect three times."""
+    good, bad, carried, rate, bisections = 0.0, 0.0, 0.0, start_bps, 0
+    while bisections <= 3:
+        if (share := ranks_share(rate)) >= 0.9:
+            good, carried = rate, share * rate
         else:
-            bad, rate = rate, rate / 2
-    for _ in range(3):
-        rate = (good * bad) ** 0.5
-        good, bad = (rate, bad) if share_at(rate) >= 0.9 else (good, rate)
-    return good
+            bad = rate
+        bisections += bool(good and bad)
+        rate = (good * bad) ** 0.5 or 2 * good or bad / 2
+    return carried
 
 
 def main() -> None:
-    allowed_bps = most_bps(ranks_share, 20e9)
-    ours_bps = 0.9 * allowed_bps  # all that is sure to have been carried
-    bare_bps = max(bare_sockets.carried_bps(times * allowed_bps) for times in (1.5, 2, 3))
-    measured = f"{ours_bps / 1e9:.1f} Gbit/s carried of {allowed_bps / 1e9:.1f} allowed, {ours_bps / bare_bps:.0%}"
+    ours_bps = most_bps(20e9)
+    bare_bps = max(bare_sockets.carried_bps(times * ours_bps) for times in (1.5, 2, 3))
+    measured = f"{ours_bps / 1e9:.1f} Gbit/s, {ours_bps / bare_bps:.0%}"
     baseline = f"bare sockets {bare_bps / 1e9:.1f} Gbit/s"
     report("traffic at 90% of ideal", measured, baseline=baseline, target="50%", met=ours_bps >= bare_bps / 2)
 

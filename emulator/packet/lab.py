@@ -12,7 +12,7 @@ from hbdlab.emulator.packet.hbd import LabHbd
 from hbdlab.emulator.packet.injector import LabInjector
 from hbdlab.emulator.packet.journal import Journal
 from hbdlab.emulator.packet.leftovers import Leftovers
-from hbdlab.emulator.packet.machine.room import worker_count
+from hbdlab.emulator.packet.machine.room import gpus_by_worker
 from hbdlab.emulator.packet.network.capture import Capture
 from hbdlab.emulator.packet.network.counters import Counters
 from hbdlab.emulator.packet.network.links import LabNetwork
@@ -48,7 +48,7 @@ class Lab(Generic[_Hbd]):
         self.groups = SharedGroups(spec) if spec.jobs else JobGroups(spec.job, spec.cluster, self.emit)
 
         # These fork, so they come before building the network, which uses threads.
-        self.ranks = Ranks(spec.cluster.hbd.gpus(), worker_count(spec), self.scheduler.fail)
+        self.ranks = Ranks(gpus_by_worker(spec), self.scheduler.fail)
         self.hbd = hbd(spec, options, self.groups, self.scheduler, self.journal)
         self._capture = Capture(options.captures, options.logs.parent, self.journal.warn) if options.captures else None
         self.extensions = [each.create(spec, "packet") for each in spec.extensions]

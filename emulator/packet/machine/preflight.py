@@ -9,6 +9,7 @@ from typing import get_args
 from hbdlab.core.errors import InputError, MachineError, suggest
 from hbdlab.emulator.packet.machine import load, room
 from hbdlab.emulator.packet.options import LabOptions
+from hbdlab.emulator.packet.sandbox.syscalls import open_files_allowed
 from hbdlab.emulator.scheduling.fixed_rings import demand_on
 from hbdlab.emulator.spec import Datapath, RunSpec
 from hbdlab.topologies.dcn.base import tor_name
@@ -84,9 +85,10 @@ def _check_jobs(spec: RunSpec) -> None:
 
 def check_room(spec: RunSpec) -> None:
     hbd, dcn = spec.cluster.hbd, spec.cluster.dcn
+    workers = len(room.gpus_by_worker(spec))
     # For each GPU the lab holds its probe's socket and its counters.
-    files = 2 * hbd.nodes * hbd.gpus_per_node + len(dcn.switches) + len(hbd.domains) + room.worker_count(spec) + 64
-    if files > (most := room.open_files_allowed()):
+    files = 2 * hbd.nodes * hbd.gpus_per_node + len(dcn.switches) + len(hbd.domains) + workers + 64
+    if files > (most := open_files_allowed()):
         cure = "raise it (ulimit -Hn), or use fewer nodes or --engine flow"
         raise MachineError(f"this lab needs {files:,} open files and the hard limit is {most:,}; {cure}")
     if (needed := room.memory_needed(spec)) > (available := room.memory_available()):

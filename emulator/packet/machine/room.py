@@ -1,4 +1,4 @@
-"""The memory, connections and open files that a lab takes, and how many workers serve its ranks."""
+"""The memory, connections and open files that a lab takes, and which worker serves each rank."""
 
 import math
 from contextlib import suppress
@@ -6,17 +6,18 @@ from pathlib import Path
 
 from hbdlab.emulator.packet.machine.load import cores, of_all_ranks
 from hbdlab.emulator.packet.network.tp_ports import exchange_load, party_ranks, tp_load
+from hbdlab.emulator.packet.sandbox.syscalls import open_files_allowed
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.emulator.workloads.graph import Collective
 from hbdlab.emulator.workloads.staged import StagedWorkload
+from hbdlab.topologies.nodes import Gpu
 
 _PROCESSES_BYTES = 256 << 20
 _GPU_BYTES = 1 << 20
 """Its namespace, its interfaces and its share of the switches."""
 _SOCKETS_BESIDE_THE_WIDEST = 32
 """A rank's listeners, and its connections for TP, DP and a model's other kinds."""
-MOST_OPEN_FILES = 1 << 16
-"""A lab's processes raise their soft limit this far, if the hard limit allows."""
+_RUNS_A_WORKER = 4
 
 
 def tp_connections(spec: RunSpec) -> int:
@@ -36,18 +37,22 @@ def _ranks_sockets(spec: RunSpec) -> int:
     return 2 * widest + _SOCKETS_BESIDE_THE_WIDEST
 
 
-def open_files_allowed() -> int:
-    import resource
+def gpus_by_worker(spec: RunSpec) -> list[list[Gpu]]:
+    """A worker for each processor, or more if the ranks' sockets would be too many for so few processes.
 
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return MOST_OPEN_FILES if most == resource.RLIM_INFINITY else min(most, MOST_OPEN_FILES)
-
-
-def worker_count(spec: RunSpec) -> int:
-    """One for each processor, or more if their sockets would be too many for so few processes."""
-    gpus = spec.cluster.hbd.nodes * spec.cluster.hbd.gpus_per_node
-    ranks_a_worker = max(1, open_files_allowed() // max(map(_ranks_sockets, spec.each_job().values())))
-    return min(gpus, math.ceil(max(cores(), gpus / ranks_a_worker)))
+    Data that stays on one processor moves a third faster, so workers take runs of neighbours. They take them in turn,
+    and the runs are short enough that the smallest job is spread over all of them.
+    """
+    gpus, jobs = spec.cluster.hbd.gpus(), spec.each_job().values()
+    ranks_a_worker = max(1, open_files_allowed() // max(map(_ranks_sockets, jobs)))
+    unevenness = 1 + 1 / _RUNS_A_WORKER
+    workers = min(len(gpus), math.ceil(max(cores(), unevenness * len(gpus) / ranks_a_worker)))
+    fewest_ranks = min(len(gpus), *(each.job.demand.tp * each.job.demand.groups for each in jobs))
+    run = max(1, fewest_ranks // (_RUNS_A_WORKER * workers))
+    served: list[list[Gpu]] = [[] for _ in range(workers)]
+    for index, gpu in enumerate(gpus):
+        served[index // run % workers].append(gpu)
+    return served
 
 
 def memory_needed(spec: RunSpec) -> int:

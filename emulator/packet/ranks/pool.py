@@ -44,12 +44,11 @@ class _WorkerProcess:
 
 
 class Ranks:
-    def __init__(self, gpus: Sequence[Gpu], workers: int, fail: Callable[[Exception], None]) -> None:
+    def __init__(self, gpus_by_worker: Sequence[Sequence[Gpu]], fail: Callable[[Exception], None]) -> None:
         """It forks, so make it before any thread starts."""
         self._fail = fail
-        self._workers = [_WorkerProcess(f"hbd-ranks-{number}") for number in range(workers)]
-        # In turn, so that every ring's work is spread over all of them.
-        self._worker_of = {gpu: self._workers[index % workers] for index, gpu in enumerate(gpus)}
+        self._workers = [_WorkerProcess(f"hbd-ranks-{number}") for number in range(len(gpus_by_worker))]
+        self._worker_of = {gpu: self._workers[number] for number, gpus in enumerate(gpus_by_worker) for gpu in gpus}
         self._living: set[Gpu] = set()
         self._starting: dict[Gpu, asyncio.Future[None]] = {}
         self._frozen: set[Gpu] = set()

@@ -120,6 +120,7 @@ def _serve(connection: Connection) -> None:
     import resource
 
     from hbdlab.emulator.packet.sandbox.namespaces import isolate
+    from hbdlab.emulator.packet.sandbox.syscalls import open_files_allowed
 
     os.set_inheritable(connection.fileno(), False)
     try:
@@ -128,7 +129,7 @@ def _serve(connection: Connection) -> None:
         connection.send(("forbidden", error.strerror))
         return
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 1 << 16), most))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (open_files_allowed(), most))
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.path[:] = connection.recv()
     try:

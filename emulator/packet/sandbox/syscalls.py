@@ -1,4 +1,4 @@
-"""The Linux calls that Python 3.11 has no wrapper for."""
+"""The Linux calls that Python 3.11 has no wrapper for, and a process's own settings."""
 
 import ctypes
 import os
@@ -18,6 +18,7 @@ _PR_SET_PDEATHSIG = 1
 _PR_SET_NAME = 15
 _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE = 47, 2
 _CAPABILITY_VERSION_3 = 0x20080522
+_MOST_OPEN_FILES = 1 << 16
 
 
 @cache
@@ -61,6 +62,14 @@ def set_policy(policy: int, pid: int = 0) -> None:
     """Choose a scheduling policy. Where a container forbids that, the lab is only slower."""
     with suppress(OSError):
         os.sched_setscheduler(pid, policy, os.sched_param(0))
+
+
+def open_files_allowed() -> int:
+    """How far a lab's processes raise their soft limit."""
+    import resource
+
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return _MOST_OPEN_FILES if most == resource.RLIM_INFINITY else min(most, _MOST_OPEN_FILES)
 
 
 def name_process(name: str) -> None:

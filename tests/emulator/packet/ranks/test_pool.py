@@ -37,7 +37,7 @@ def in_two_pairs(work):
         return await work(ranks, all_reduce)
 
     def main(_):
-        ranks = Ranks([(node, gpu) for node in (0, 1) for gpu in (0, 1)], 1, print)
+        ranks = Ranks([[(node, gpu) for node in (0, 1) for gpu in (0, 1)]], print)
         for node in (0, 1):
             one, other = f"n{node}g0", f"n{node}g1"
             create_network(one, {})
