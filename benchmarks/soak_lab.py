@@ -93,6 +93,7 @@ class Soak(Extension[Lab]):
             while self._cures:
                 await self._inject(self._cures.pop())
             await self._check(steps=True)
+            await self._until_none(self._unconnected)
             await self._weigh()
         raise ExperimentError(OVER)
 
@@ -136,6 +137,12 @@ class Soak(Extension[Lab]):
         """Those that could step, and have not."""
         able = [name for name, groups in self._jobs().items() if groups and not groups.hung]
         return [f"{name or 'the job'} finishes no step" for name in able if self._steps[name] == steps_before[name]]
+
+    def _unconnected(self) -> list[str]:
+        """A controller that is still starting has yet to reach its size."""
+        hbd = self.platform.hbd
+        lacks_one = isinstance(hbd, OpticalRing) and not hbd.controller_has_every_switch()
+        return ["a switch has no controller"] if lacks_one else []
 
     def _violations(self) -> list[str]:
         lab, health = self.platform, self.platform.injector.health
@@ -186,6 +193,7 @@ class Soak(Extension[Lab]):
         # The least of each, since a file may be open, or a tool running, for a moment.
         lasting = [kind for kind in looks[0] if all(kind in look for look in looks)]
         least = {kind: list(map(min, zip(*(look[kind] for look in looks), strict=True))) for kind in lasting}
-        files = sum(len(folders) + len(names) for _, folders, names in os.walk("/run"))
+        in_memory = os.statvfs("/run")
+        files = in_memory.f_files - in_memory.f_ffree
         message = json.dumps({"footprints": least, "files": files, "struck": self._struck})
         self.platform.emit(Noted(self.platform.scheduler.now, "soak", message))
