@@ -70,7 +70,7 @@ def main(other: str, rounds: str = "3") -> None:
         ((ours, theirs),) = in_turns(other, "year-of-faults", 1, byte_code)
     report(
         "year-of-faults, with a run on every rival",
-        f"{ours.whole_s:.1f} s, {theirs.whole_s / ours.whole_s:.2f} times faster",
+        f"{ours.whole_s:.1f} s, {ours.whole_s / theirs.whole_s:.2f} times the time",
         baseline=f"{theirs.whole_s:.1f} s with no rival run",
         target=f"{YEAR_S} s",
         met=ours.whole_s <= YEAR_S,

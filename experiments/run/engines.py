@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, cast
 
 from hbdlab.core.errors import InputError, suggest
-from hbdlab.emulator.control.process import check_controller
 from hbdlab.emulator.events import Emit, Event, Steps
 from hbdlab.emulator.fabric_limits import check_each_job, check_fabric, check_pipeline_fits
 from hbdlab.emulator.job.spec import Job
@@ -24,7 +23,10 @@ def controller_spec(app: str | Path | None, framework: str, command: str | Seque
     words = split_command(command, windows=os.name == "nt") if isinstance(command, str) else list(command or ())
     path = None if app is None or str(app) == "builtin" else Path(app).expanduser()
     spec = ControllerSpec(path, tuple(words), cast(Framework, framework))
-    check_controller(spec)
+    if spec != ControllerSpec():
+        from hbdlab.emulator.control.process import check_controller  # on flows, the built-in one needs no process
+
+        check_controller(spec)
     return spec
 
 

@@ -38,6 +38,9 @@ from hbdlab.experiments.run.planned import models_planned
 from hbdlab.experiments.run.sizes import parse_sizes
 from hbdlab.experiments.scenario import Scenario, load_scenario
 
+_LEAST_TO_TAKE_A_WHILE = 100
+"""Nodes and faults. With fewer, a run on flows takes little longer than the start of another process."""
+
 
 def run(
     scenario: str | Path | Mapping[str, Any] | Scenario,
@@ -120,9 +123,8 @@ class Run:
     ) -> RunResult:
         """``show`` is given the result once that is kept, however the run ends, and before anything is drawn."""
         with ExitStack() as stack:
-            # A packet lab needs the other cores itself.
-            simulated = not isinstance(self.engine, PacketEngine)
-            draw = stack.enter_context(drawing(folder, self._processes, prepare_now=simulated)) if folder else None
+            early = self._leaves_a_core_idle()
+            draw = stack.enter_context(drawing(folder, self._processes, prepare_now=early)) if folder else None
             # The log comes first, so that it has all that anyone has seen.
             log = [stack.enter_context(closing(begin_log(folder))).write] if folder else []
             self._listeners = [*log, self._take_in, *([watch] if watch else [])]
@@ -146,6 +148,12 @@ class Run:
                 failure.result = result.document()
                 raise failure
             return result
+
+    def _leaves_a_core_idle(self) -> bool:
+        """For long enough that the drawing should be prepared there. A packet lab needs every core itself."""
+        spec = self.engine.spec
+        is_small = spec.cluster.hbd.nodes + len(spec.faults) < _LEAST_TO_TAKE_A_WHILE and not spec.jobs
+        return not is_small and not isinstance(self.engine, PacketEngine)
 
     def _emit(self, event: Event) -> None:
         for listener in self._listeners:

@@ -10,7 +10,6 @@ from typing import Any
 
 from hbdlab.core.errors import InputError
 from hbdlab.experiments.scenario.hugging_face.config import HubConfig
-from hbdlab.experiments.scenario.hugging_face.leftovers import features_not_modelled, unknown_keys
 from hbdlab.experiments.scenario.hugging_face.shape import SPELLINGS, MissingSizeError, shape_keys
 
 _MARKS = {"model_type", "architectures", "text_config", *SPELLINGS["layers"]}
@@ -29,6 +28,9 @@ def config_name(document: dict[str, Any]) -> str:
 
 
 def config_keys(document: dict[str, Any]) -> dict[str, Any]:
+    # Its patterns take time to compile, and every scenario imports this module.
+    from hbdlab.experiments.scenario.hugging_face.leftovers import features_not_modelled, unknown_keys
+
     config = HubConfig({key: value for key, value in document.items() if key not in _OUR_KEYS})
     try:
         keys = shape_keys(config)
