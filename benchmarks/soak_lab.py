@@ -1,6 +1,7 @@
 """The soak's part inside the lab: it strikes, waits for the invariants, and weighs the sandbox's processes."""
 
 import asyncio
+import gc
 import json
 import os
 import random
@@ -186,6 +187,7 @@ class Soak(Extension[Lab]):
         in_use = set(chain(*chain(*self._jobs().values())))
         for spare in set(range(self._spec.cluster.hbd.nodes)) - in_use:
             await self.platform.injector.restart_ranks(spare)
+        gc.collect()  # or cycles that await a full collection, up to about 2 MiB, would pass for a leak
         looks = []
         for _ in range(5):
             await asyncio.sleep(0.06)
