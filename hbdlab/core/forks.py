@@ -34,7 +34,8 @@ _CURE = "run it on one core, as with taskset -c 0"
 
 def processes_for_a_command() -> int:
     """Windows cannot copy a process, and on macOS a copy may crash in the system's libraries."""
-    return min(usual_jobs(), _MOST_PROCESSES) if sys.platform == "linux" else 1
+    can_copy = hasattr(os, "fork") and sys.platform != "darwin"
+    return min(usual_jobs(), _MOST_PROCESSES) if can_copy else 1
 
 
 def side_by_side(calls: Sequence[Callable[[], _Answer]], processes: int) -> Generator[_Answer, None, None]:
