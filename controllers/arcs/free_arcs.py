@@ -250,8 +250,9 @@ class FreeArcs:
 
     def pack(self) -> list[Line]:
         """A largest set of lines whose arcs do not overlap. It starts from n0 unless that costs a group."""
-        start, _ = self._best_start()
-        return self.chain(start, start + self.period)
+        from_zero = self.chain(0, self.period)
+        start = self._best_start()[0] if len(from_zero) < self.free_nodes() // self.size else 0
+        return self.chain(start, start + self.period) if start else from_zero
 
     def most_lines(self) -> int:
         """How many ``pack`` gives."""

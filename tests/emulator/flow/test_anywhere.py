@@ -18,10 +18,11 @@ for module, names in {
     for name in names.split():
         vars(module).pop(name, None)
 
-# Windows locks a folder with a file that it deletes on closing. Only that module is told where it runs.
+# Windows locks a folder with a file that it deletes on closing. Only modules that ask are told where they run.
 from types import SimpleNamespace
-from hbdlab.core import folders
-folders.sys, os.O_TEMPORARY = SimpleNamespace(platform="win32"), 0
+from hbdlab.core import folders, forks
+folders.sys = forks.sys = SimpleNamespace(platform="win32")
+os.O_TEMPORARY = 0
 
 from hbdlab.cli import main
 main()
