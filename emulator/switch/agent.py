@@ -6,6 +6,7 @@ Nothing here is thread-safe: call it from the loop that ran ``start``.
 from __future__ import annotations
 
 import asyncio
+import socket
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -101,6 +102,8 @@ class _Connection(asyncio.BufferedProtocol):
         self._forget("the connection closed")
 
     def drop(self, why: str = "") -> None:
+        with suppress(OSError):  # the transport closes its socket only on the loop's next turn
+            self._transport.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
         self._transport.abort()
         self._forget(why)
 

@@ -26,6 +26,8 @@ from hbdlab.emulator.switch.agent import Agent
 from hbdlab.topologies.hbd.khop import KHopRing
 
 _LOG_DELAY_S = 0.01
+_LAST_WORD_S = 0.005
+"""A dead switch that had no light to lose hangs up after this."""
 
 
 class CircuitsSet(NamedTuple):
@@ -54,6 +56,7 @@ class _AgentProcess:
         self._ring, self._socket = ring, lab
         self._news, self._backed_up = Outbox(lab), False
         self._logged: list[Logged] = []
+        self._just_died: list[int] = []
         self._received: dict[int, float] = {}
         self._carrier: CarrierWatch | None = None
 
@@ -86,12 +89,19 @@ class _AgentProcess:
 
     def _read_light(self) -> None:
         if self._carrier and isinstance(self._switches, Agent):
+            while self._just_died:
+                self._switches.silence(self._just_died.pop())
             ports = [(*port, up) for index, up in self._carrier.read().items() if (port := devices.port_at(index))]
             self._switches.set_ports(ports)
 
     def _obey(self, command: tuple[Any, ...]) -> None:
         method, *arguments = command
-        if method == "power" and arguments[1]:
+        if method == "silence" and self._carrier:
+            # It hangs up as its light goes, so that the controller wakes once for both.
+            self._just_died += arguments
+            self._loop.call_later(_LAST_WORD_S, self._read_light)
+            return
+        if self._just_died or (method == "power" and arguments[1]):
             self._read_light()
         getattr(self._switches, method)(*arguments)
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from hbdlab.emulator.packet.network.devices import port_index
-from hbdlab.emulator.packet.network.netlink import Netlink, set_link
+from hbdlab.emulator.packet.network.netlink import Netlink, set_link, settle_link
 from hbdlab.topologies.cluster import Cluster
 from hbdlab.topologies.hbd.tracing import SwitchState
 from hbdlab.topologies.health import Health
@@ -37,7 +37,10 @@ class PortLights:
         dark -= later - self._dark
         changed, self._dark = dark ^ self._dark, dark
         in_order = sorted(changed, key=lambda end: self._urgency(end, circuits))
-        return [set_link(port_index(*end), end not in dark) for end in in_order]
+        messages = [set_link(port_index(*end), end not in dark) for end in in_order]
+        if just_struck and messages and (far_end := ring.far_end(*in_order[0])):
+            messages.insert(1, settle_link(port_index(*far_end)))  # or its news waits behind the other lanes
+        return messages
 
     def send(self, messages: list[bytes]) -> None:
         self._kernel.send(messages)

@@ -62,6 +62,11 @@ def set_frames_at_once(index: int, frames: int) -> bytes:
     return message(_RTM_SETLINK, 0, LINK.pack(0, 0, index, 0, 0), attribute(40, _INDEX.pack(frames)))
 
 
+def settle_link(index: int) -> bytes:
+    """Ask about an interface. A recent kernel first reports any change of its carrier that a worker has yet to."""
+    return message(_RTM_GETLINK, 0, LINK.pack(0, 0, index, 0, 0))
+
+
 def redirect(index: int, to: int | None) -> bytes:
     """Send all that arrives on one interface out of another, or with None nowhere.
 
@@ -107,7 +112,9 @@ class Netlink:
         refusals = []
         try:
             while True:
-                refusals.append(-struct.unpack_from("i", self._socket.recv(4096), HEADER.size)[0])
+                answer = self._socket.recv(4096)
+                if HEADER.unpack_from(answer)[1] != _RTM_NEWLINK:  # which answers ``settle_link``
+                    refusals.append(-struct.unpack_from("i", answer, HEADER.size)[0])
         except BlockingIOError:
             if refusals:
                 raise OSError(refusals[0], os.strerror(refusals[0])) from None

@@ -17,6 +17,9 @@ from hbdlab.emulator.packet.sandbox.children import Channel, spawn
 from hbdlab.emulator.workloads.graph import Collective
 from hbdlab.topologies.nodes import Gpu
 
+_ABORT_DELAY_S = 0.002
+"""Closing sockets keeps a core in the kernel, so the repair of the ring goes first."""
+
 
 class _WorkerProcess:
     def __init__(self, name: str) -> None:
@@ -32,7 +35,7 @@ class _WorkerProcess:
     def tell(self, gpu: Gpu, order: Order | Abort | Fate) -> None:
         """All that it is told in one turn of the loop goes together."""
         if not self._orders.unsent:
-            self._loop.call_soon(self._flush)
+            self._loop.call_later(_ABORT_DELAY_S if isinstance(order, Abort) else 0, self._flush)
         self._orders.put((gpu, order))
 
     def _flush(self) -> None:
