@@ -77,7 +77,7 @@ class LabHbd(ABC):
         return
 
     def bring_up(self) -> None:
-        """The interfaces exist, and the hosts are configured next."""
+        """The interfaces exist, and the hosts are configured meanwhile, on other threads."""
         return
 
     def start(self) -> None:

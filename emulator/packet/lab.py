@@ -59,8 +59,7 @@ class Lab(Generic[_Hbd]):
         for extension in self.extensions:
             extension.cable(topo)
         self.network = LabNetwork(spec, topo)
-        self.hbd.bring_up()
-        self.network.configure()
+        self.network.configure(beside=self.hbd.bring_up)
         self.leftovers = Leftovers(self.network)
         self.ranks.after_aborts = self.leftovers.discard
         self.counters = Counters(spec.cluster)

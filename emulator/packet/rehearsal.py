@@ -24,7 +24,7 @@ _HEADROOM = 1.5
 """Slower links cost the host more for each byte, since it wakes up for fewer at once."""
 _MOST_BYTES_A_RANK = 256 << 10
 """A larger message is no harder to keep up with, and only takes longer."""
-_ENOUGH_S, _ENOUGH_BYTES = 1.0, 10 * MTU
+_ENOUGH_S, _ENOUGH_BYTES = 0.5, 6 * MTU
 """A rehearsal ends once it has taken this long, and each port has sent this much."""
 
 

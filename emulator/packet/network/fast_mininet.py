@@ -5,6 +5,7 @@ apart at the end, because the sandbox dies whole.
 """
 
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import count
 from typing import Any
 
@@ -40,6 +41,9 @@ _ROUTER = {
     "ipv4/fib_multipath_hash_fields": HASH_FIELDS,
 }
 
+# Other threads make the namespaces while the first links are made. Mininet adds routers last, and cables them first.
+_host_maker, _router_maker = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+
 
 def enter_command(name: str) -> list[str]:
     """The words that run the command after them on a node, with the node's network, host name and /sys."""
@@ -51,18 +55,21 @@ class _ShellOnDemand(Node):
     inNamespace: bool
     shell: Any
     _wanted = False
+    _created: Future[None] | None = None
     after_command: Callable[[], None] | None = None
     """Called before ``cmd`` and ``pexec`` return, so that the lab can follow what the command did."""
 
     @property
     def network(self) -> str | None:
-        """The name of its network namespace; None for the sandbox's own."""
+        """The name of its network namespace, which then exists; None for the sandbox's own."""
+        if self._created:
+            self._created.result()
         return self.name if self.inNamespace else None
 
     def startShell(self, mnopts: str | None = None) -> None:
         if self._wanted:
-            own, self.inNamespace = self.inNamespace, False  # or mnexec would make a second namespace
-            self._enter = enter_command(self.name) if own else []
+            own, self.inNamespace = self.network, False  # or mnexec would make a second namespace
+            self._enter = enter_command(own) if own else []
             try:
                 super().startShell(mnopts)
             except KeyboardInterrupt:  # a half-started shell would answer out of step; the next command starts another
@@ -71,7 +78,7 @@ class _ShellOnDemand(Node):
                 self.shell, self.waiting, self._wanted = None, False, False
                 raise
             finally:
-                self.inNamespace = own
+                self.inNamespace = bool(own)
 
     def _popen(self, cmd: list[str], **params: Any) -> Any:
         return super()._popen(cmd if self.shell else self._enter + cmd, **params)
@@ -105,7 +112,7 @@ class _ShellOnDemand(Node):
 
 class LabHost(_ShellOnDemand, Host):
     def __init__(self, name: str, **params: Any) -> None:
-        create_network(name, _HOST)
+        self._created = _host_maker.submit(create_network, name, _HOST)
         super().__init__(name, **params)
 
     def defaultIntf(self) -> Any:
@@ -118,7 +125,7 @@ class LabSwitch(_ShellOnDemand, Switch):
 
     def __init__(self, name: str, dpid: str = "0", router: bool = False, **params: Any) -> None:
         if router:
-            create_network(name, _ROUTER)
+            self._created = _router_maker.submit(create_network, name, _ROUTER)
         # Switch.__init__ would start the shell, only to bring up a loopback that is up.
         Node.__init__(self, name, **params | {"inNamespace": router})
         self.dpid, self.opts, self.listenPort, self.controlIntf = dpid, "", None, None

@@ -1,9 +1,10 @@
 """The built network: its addresses, routes and rates, kept in step with the health of the hardware."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from operator import call
 from socket import if_nametoindex
 
 from hbdlab.core.errors import MachineError
@@ -67,14 +68,20 @@ class LabNetwork:
             sent = [exchange_load(spec, workload.grid, each).sent_bytes for each in workload.exchanges]
             self._hbd_frames = frames_at_once(min(sent, default=0))  # any kind may take a domain's switch
 
-    def configure(self) -> None:
-        """Bring the hosts and the routers up."""
+    def configure(self, beside: Callable[[], None]) -> None:
+        """Bring the hosts and the routers up. Much of that is waiting for the kernel, so ``beside`` runs meanwhile."""
         hbd = self._spec.cluster.hbd
-        for gpu in hbd.gpus():
-            self._configure_gpu(*gpu)
-        for router in (*self._dcn.switches, *map(domain_name, range(len(hbd.domains)))):
-            self._configure_router(router)
-        self.converge()
+
+        def gpus() -> None:
+            for gpu in hbd.gpus():
+                self._configure_gpu(*gpu)
+
+        def routers() -> None:
+            for router in (*self._dcn.switches, *map(domain_name, range(len(hbd.domains)))):
+                self._configure_router(router)
+            self.converge()
+
+        in_parallel(call, [gpus, routers, beside])
 
     def _dcn_endpoint(self, node: int, gpu: int) -> Endpoint:
         return Endpoint(devices.DCN_DEVICE, dcn_address(self._dcn, node, gpu))

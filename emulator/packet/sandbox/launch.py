@@ -21,6 +21,7 @@ from typing import Any, TypeVar, cast
 import cloudpickle
 
 from hbdlab.core.errors import ExperimentError, HbdlabError, MachineError
+from hbdlab.core.garbage import collect_garbage_rarely
 from hbdlab.core.interrupts import Terminated
 
 _Value = TypeVar("_Value")
@@ -122,6 +123,7 @@ def _serve(connection: Connection) -> None:
     from hbdlab.emulator.packet.sandbox.namespaces import isolate
     from hbdlab.emulator.packet.sandbox.syscalls import open_files_allowed
 
+    collect_garbage_rarely()
     os.set_inheritable(connection.fileno(), False)
     try:
         isolate(as_user="as-user" in sys.argv)

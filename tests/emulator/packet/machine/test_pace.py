@@ -69,7 +69,7 @@ def test_a_rehearsal_finds_what_the_estimate_missed_and_only_the_last_lab_is_log
 
 @pytest.mark.packets
 def test_a_rehearsal_of_a_long_collective_stops_after_its_first_hops_and_is_in_time(monkeypatch):
-    """A port sends 14 chunks of 32 KiB at 1 Mbit/s, which takes 3.7 s. Four of them take a second."""
+    """A port sends 14 chunks of 32 KiB at 1 Mbit/s, which takes 3.7 s. Two of them are enough."""
     monkeypatch.setattr(host, "processor_share", lambda spec, datapath: 0.5)
     job = {"tp": 8, "steps": 1, "tp_bytes": "512KiB"}
     result = hbdlab.run({"cluster": {"nodes": 2}, "slowdown": "3200000 or more", "job": job})
