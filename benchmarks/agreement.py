@@ -23,8 +23,8 @@ from hbdlab.emulator.events import Event
 
 TOLERANCE, AIM = 0.05, 0.95
 TRIES = 3
-FIRST_SEED = 1000
-"""Lower seeds served to find a scale that three labs at once can carry."""
+FIRST_SEED = 3000
+"""Lower seeds served to find a scale that three labs at once can carry, and to find faults of the lab."""
 
 
 class Comparison(NamedTuple):
