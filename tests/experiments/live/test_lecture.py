@@ -127,6 +127,7 @@ def test_on_packets_clicks_reach_the_lab_and_it_waits_through_a_time_with_no_gro
         live.until_groups([0, 1, 2, 3])
         live.click("n1")
         live.until_groups([0, 2, 3, 4])
+        live.until(lambda state: "flow-mod" in state["story"]["counts"])  # the switches log them a little later
         assert live.state["story"]["counts"]["flow-mod"]
         live.click("n3")
         live.until(lambda state: state["progress"]["standsStill"])
