@@ -19,8 +19,8 @@ from hbdlab.emulator.packet.circuits.kernel import KernelCrossbar
 from hbdlab.emulator.packet.circuits.tap import Tap
 from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.network.netlink import CarrierWatch
-from hbdlab.emulator.packet.ranks.outbox import Outbox
 from hbdlab.emulator.packet.sandbox.children import Channel
+from hbdlab.emulator.packet.sandbox.outbox import Outbox
 from hbdlab.emulator.spec import Datapath
 from hbdlab.emulator.switch.agent import Agent
 from hbdlab.topologies.hbd.khop import KHopRing
@@ -54,7 +54,8 @@ def serve_switches(ring: KHopRing, datapath: Datapath, lab: socket.socket) -> No
 class _AgentProcess:
     def __init__(self, ring: KHopRing, lab: socket.socket) -> None:
         self._ring, self._socket = ring, lab
-        self._news, self._backed_up = Outbox(lab), False
+        self._news = Outbox(lab)
+        """It never waits for the lab, which may be waiting to send us a great many faults."""
         self._logged: list[Logged] = []
         self._just_died: list[int] = []
         self._received: dict[int, float] = {}
@@ -108,7 +109,7 @@ class _AgentProcess:
     def circuits(self, node: int, circuits: Mapping[int, int], received: float) -> None:
         """The lab hears at once, and probes these circuits while the next switch sets its own."""
         self._news.put(CircuitsSet(node, dict(circuits), received, time.monotonic()))
-        self._send_news()
+        self._news.deliver()
         self._received[node] = received
 
     def message(self, node: int, type: str, detail: str) -> None:
@@ -123,18 +124,7 @@ class _AgentProcess:
     def _send_the_log(self) -> None:
         self._news.unsent.extend(self._logged)
         self._logged.clear()
-        self._send_news()
-
-    def _send_news(self) -> None:
-        """It never waits for the lab, which may be waiting to send us a great many faults."""
-        if not self._backed_up and not self._news.flush():
-            self._backed_up = True
-            self._loop.add_writer(self._socket, self._lab_has_read)
-
-    def _lab_has_read(self) -> None:
-        self._backed_up = False
-        self._loop.remove_writer(self._socket)
-        self._send_news()
+        self._news.deliver()
 
 
 def _crash(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

@@ -3,17 +3,16 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import count
 
 from hbdlab.core.errors import ExperimentError
 from hbdlab.emulator.packet.ranks.lanes import RingLanes
 from hbdlab.emulator.packet.ranks.orders import Abort, Fate, Order, RankReport
-from hbdlab.emulator.packet.ranks.outbox import Outbox
 from hbdlab.emulator.packet.ranks.ring_run import RingRun
 from hbdlab.emulator.packet.ranks.worker import serve_ranks
 from hbdlab.emulator.packet.sandbox.children import Channel, spawn
+from hbdlab.emulator.packet.sandbox.outbox import Outbox
 from hbdlab.emulator.workloads.graph import Collective
 from hbdlab.topologies.nodes import Gpu
 
@@ -35,15 +34,8 @@ class _WorkerProcess:
     def tell(self, gpu: Gpu, order: Order | Abort | Fate) -> None:
         """All that it is told in one turn of the loop goes together."""
         if not self._orders.unsent:
-            self._loop.call_later(_ABORT_DELAY_S if isinstance(order, Abort) else 0, self._flush)
+            self._loop.call_later(_ABORT_DELAY_S if isinstance(order, Abort) else 0, self._orders.deliver)
         self._orders.put((gpu, order))
-
-    def _flush(self) -> None:
-        if self._end.fileno() >= 0:
-            self._loop.remove_writer(self._end)
-            with suppress(ConnectionError):  # the reader reports it
-                if not self._orders.flush():
-                    self._loop.add_writer(self._end, self._flush)
 
 
 class Ranks:

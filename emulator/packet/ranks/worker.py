@@ -7,10 +7,10 @@ import select
 import socket
 
 from hbdlab.emulator.packet.ranks.orders import Abort, Fate, Order
-from hbdlab.emulator.packet.ranks.outbox import Outbox
 from hbdlab.emulator.packet.ranks.rank import Rank
 from hbdlab.emulator.packet.ranks.waits import Poller
 from hbdlab.emulator.packet.sandbox.children import LARGEST_MESSAGE
+from hbdlab.emulator.packet.sandbox.outbox import Outbox
 from hbdlab.emulator.packet.sandbox.syscalls import set_policy
 from hbdlab.topologies.nodes import Gpu
 

@@ -9,11 +9,11 @@ import cloudpickle
 import pytest
 
 from hbdlab.emulator.packet.ranks.orders import Lane
-from hbdlab.emulator.packet.ranks.outbox import Outbox
 from hbdlab.emulator.packet.ranks.pool import Ranks
-from hbdlab.emulator.packet.sandbox.children import LARGEST_MESSAGE, socket_pair
+from hbdlab.emulator.packet.sandbox.children import LARGEST_MESSAGE, Channel, socket_pair
 from hbdlab.emulator.packet.sandbox.launch import run_sandboxed
 from hbdlab.emulator.packet.sandbox.namespaces import create_network
+from hbdlab.emulator.packet.sandbox.outbox import Outbox
 from hbdlab.emulator.packet.sandbox.tools import run_tool
 from hbdlab.emulator.workloads.graph import Collective
 
@@ -107,4 +107,21 @@ def test_an_outbox_never_waits_for_its_reader_and_loses_nothing():
         while len(received) < len(items):
             received += pickle.loads(theirs.recv(LARGEST_MESSAGE, socket.MSG_DONTWAIT))
             outbox.flush()
+    assert received == items
+
+
+def test_the_loop_delivers_the_rest_of_an_outbox_as_its_reader_makes_room():
+    items, received = [str(number) * 1000 for number in range(2000)], []
+
+    async def exchange(ours, theirs):
+        outbox = Outbox(ours)
+        outbox.unsent += items
+        outbox.deliver()
+        assert outbox.unsent
+        Channel(theirs, received.extend, lambda: None)
+        await until(lambda: len(received) == len(items))
+
+    ours, theirs = socket_pair()
+    with ours, theirs:
+        asyncio.run(exchange(ours, theirs))
     assert received == items

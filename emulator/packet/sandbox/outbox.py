@@ -1,7 +1,9 @@
-"""Messages between the lab and a worker. Neither waits for the other to read, or both could wait for ever."""
+"""Messages between the lab and a child. Neither waits for the other to read, or both could wait for ever."""
 
+import asyncio
 import pickle
 import socket
+from contextlib import suppress
 
 from hbdlab.emulator.packet.sandbox.children import LARGEST_MESSAGE
 
@@ -15,6 +17,7 @@ class Outbox:
         self._end = end
         self.unsent: list[object] = []
         self.put = self.unsent.append
+        self._awaits_room = False
 
     def flush(self) -> bool:
         """Send what the socket takes, and say whether that was all."""
@@ -28,3 +31,16 @@ class Outbox:
                 return False
             del self.unsent[:count]
         return True
+
+    def deliver(self) -> None:
+        """Send what the socket takes, and let the running loop send the rest as room is made."""
+        if self._end.fileno() < 0:
+            return
+        loop = asyncio.get_running_loop()
+        if self._awaits_room:
+            loop.remove_writer(self._end)
+            self._awaits_room = False
+        with suppress(ConnectionError):  # whoever reads this end reports it
+            if not self.flush():
+                loop.add_writer(self._end, self.deliver)
+                self._awaits_room = True
