@@ -6,7 +6,8 @@ from pathlib import Path
 
 from hbdlab.emulator.packet.network import devices
 from hbdlab.emulator.packet.network.counters import parse_devices
-from hbdlab.emulator.packet.network.netlink import Netlink, filter_drops, redirect
+from hbdlab.emulator.packet.network.netlink import Netlink, redirect
+from hbdlab.emulator.packet.network.queues import filter_drops
 from hbdlab.emulator.packet.sandbox.tools import run_tool
 from hbdlab.emulator.switch.crossbar import PortCounters
 from hbdlab.topologies.hbd.khop import KHopRing

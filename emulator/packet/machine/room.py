@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hbdlab.emulator.packet.machine.load import cores, of_all_ranks
-from hbdlab.emulator.packet.network.tp_ports import exchange_load, party_ranks, tp_load
+from hbdlab.emulator.packet.network.tp_ports import connections_on_a_port, party_ranks, tp_load
 from hbdlab.emulator.packet.sandbox.syscalls import open_files_allowed
 from hbdlab.emulator.spec import RunSpec
 from hbdlab.emulator.workloads.graph import Collective
@@ -31,9 +31,7 @@ def _ranks_connections(spec: RunSpec) -> int:
 
 def _ranks_sockets(spec: RunSpec) -> int:
     """At the most."""
-    widest, workload = _ranks_connections(spec), spec.job.workload
-    if isinstance(workload, StagedWorkload):
-        widest = max([widest, *(exchange_load(spec, workload.grid, each).connections for each in workload.exchanges)])
+    widest = max(_ranks_connections(spec), connections_on_a_port(spec))
     return 2 * widest + _SOCKETS_BESIDE_THE_WIDEST
 
 

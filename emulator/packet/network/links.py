@@ -41,7 +41,8 @@ def _requests(name: str) -> Iterator[list[bytes]]:
     with inside(name):
         try:
             yield messages
-            request(messages)
+            if messages:
+                request(messages)
         except OSError as error:
             raise MachineError(f"cannot set up the links of {name} ({error}); run hbdlab doctor") from None
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from hbdlab.core.errors import MachineError
 from hbdlab.emulator.packet.network.counters import parse_devices
 from hbdlab.emulator.packet.network.links import LabNetwork
-from hbdlab.emulator.packet.network.netlink import filter_drops
+from hbdlab.emulator.packet.network.queues import filter_drops
 from hbdlab.emulator.packet.network.topo import End
 from hbdlab.emulator.packet.sandbox.namespaces import inside
 from hbdlab.emulator.packet.sandbox.tools import run_tool

@@ -19,12 +19,8 @@ from hbdlab.emulator.packet.network.netlink_format import (
     message,
     messages_in,
 )
-from hbdlab.emulator.packet.network.queues import qdiscs
 
 _RTM_NEWLINK, _RTM_GETLINK, _RTM_SETLINK, _RTM_NEWTFILTER = 16, 18, 19, 44
-_DROPS = struct.Struct("12xI")
-"""In ``struct tc_stats``."""
-_FILTERS_ONLY = ("ingress", "clsact")
 _IFF_UP, _IFF_LOWER_UP = 0x1, 0x10000
 _RTMGRP_LINK = 1
 _IFLA_IFNAME = 3
@@ -91,11 +87,6 @@ _INDEX, _FILTER_INDEX_AT = struct.Struct("I"), HEADER.size + 4
 _MIRRED = attribute(2, struct.pack("IIiiiiI", 0, 0, 4, 0, 0, 1, 0))  # TC_ACT_STOLEN, TCA_EGRESS_REDIR
 _DARK = _filter(b"")
 _LIT = _filter(attribute(7, attribute(1, attribute(1, b"mirred\0"), attribute(2, _MIRRED))))  # TCA_U32_ACT
-
-
-def filter_drops() -> dict[int, int]:
-    """By index, for each interface of this thread's namespace that can have filters: the packets that they dropped."""
-    return {each.interface: _DROPS.unpack_from(each.statistics)[0] for each in qdiscs() if each.kind in _FILTERS_ONLY}
 
 
 class Netlink:

@@ -23,7 +23,9 @@ _TBF = struct.Struct("xB6xI12xI8x")
 """Of ``struct tc_tbf_qopt``: the link layer, the rate in bytes a second, and the limit in bytes."""
 _ETHERNET, _LIMIT_BYTES, _MOST_IN_32_BITS = 1, 64 << 20, 2**32 - 1
 _BACKLOG = struct.Struct("32xI")
-"""In ``struct tc_stats``."""
+_DROPS = struct.Struct("12xI")
+"""Both are in ``struct tc_stats``."""
+_FILTERS_ONLY = ("ingress", "clsact")
 _HOLDS_PACKETS = ("pfifo_fast", "pfifo", "netem")
 
 
@@ -86,3 +88,8 @@ def renewed_queues(indexes: Container[int]) -> list[bytes]:
             messages.append(message(_RTM_DELQDISC, 0, QDISC.pack(0, index, handle, parent, 0)))
             messages.append(_replace(index, handle, parent, kind, *([] if kind == "pfifo_fast" else [options])))
     return messages
+
+
+def filter_drops() -> dict[int, int]:
+    """By index, for each interface of this thread's namespace that can have filters: the packets that they dropped."""
+    return {each.interface: _DROPS.unpack_from(each.statistics)[0] for each in qdiscs() if each.kind in _FILTERS_ONLY}
